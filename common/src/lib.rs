@@ -1,0 +1,1 @@
+//! What Baton's crates share: store URLs, connections, batching, supervision and HTTP.

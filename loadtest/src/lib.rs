@@ -1,0 +1,1 @@
+//! A load generator that checks what it measures.

@@ -1,0 +1,1 @@
+//! Fair, fenced distributed locks on Redis, Redlock, etcd and ZooKeeper.

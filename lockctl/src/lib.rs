@@ -1,0 +1,1 @@
+//! Run a command under a distributed lock.

@@ -1,0 +1,1 @@
+//! A distributed cron on etcd that starts each run at most once.

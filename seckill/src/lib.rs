@@ -1,0 +1,1 @@
+//! A flash-sale server that never oversells.

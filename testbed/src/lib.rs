@@ -1,0 +1,1 @@
+//! Private Redis, etcd and ZooKeeper servers to pause, kill and cut off.
