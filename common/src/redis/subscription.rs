@@ -1,0 +1,76 @@
+//! A Pub/Sub subscription that outlives its connections.
+
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use redis::RedisResult;
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Redis, unreachable};
+
+const BACKLOG: usize = 1024;
+const PING_EVERY: Duration = Duration::from_secs(1);
+const RETRY_AFTER: Duration = Duration::from_millis(100);
+
+/// Listens until it is dropped.
+pub struct Subscription {
+    notices: mpsc::Receiver<Notice>,
+    _listener: AbortOnDropHandle<()>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Notice {
+    /// Listening has begun, or begun again. Whatever was published before now was missed.
+    Subscribed,
+    Message(Vec<u8>),
+}
+
+impl Subscription {
+    pub(super) fn start(redis: Redis, channel: String) -> Self {
+        let (sender, notices) = mpsc::channel(BACKLOG);
+        let listener = tokio::spawn(async move {
+            while let Err(error) = listen(&redis, &channel, &sender).await {
+                tracing::debug!(%error, "subscribing again");
+                tokio::time::sleep(RETRY_AFTER).await;
+            }
+        });
+        Self { notices, _listener: AbortOnDropHandle::new(listener) }
+    }
+
+    /// The next notice; `None` only as the runtime shuts down. Cancelling it loses none.
+    pub async fn next(&mut self) -> Option<Notice> {
+        self.notices.recv().await
+    }
+}
+
+/// Forwards one connection's messages until it fails, or nobody is listening.
+async fn listen(redis: &Redis, channel: &str, notices: &mpsc::Sender<Notice>) -> RedisResult<()> {
+    // A cluster passes each message to all of its nodes, so any master will do.
+    let address = redis.master_of(channel.as_bytes()).await?;
+    let client = redis::Client::open(redis.topology.settings_for(&address)?)?;
+    let (mut requests, mut messages) = redis.in_time(client.get_async_pubsub()).await?.split();
+    redis.in_time(requests.subscribe(channel)).await?;
+
+    let forward = async {
+        let mut notice = Notice::Subscribed;
+        while notices.send(notice).await.is_ok() {
+            let message =
+                messages.next().await.ok_or_else(|| unreachable("the connection closed"))?;
+            notice = Notice::Message(message.get_payload_bytes().to_vec());
+        }
+        Ok(())
+    };
+    // Silence alone cannot tell a quiet channel from a dead or demoted server.
+    let check = async {
+        while !redis.topology.has_demoted(&address) {
+            tokio::time::sleep(PING_EVERY).await;
+            redis.in_time(requests.ping::<()>()).await?;
+        }
+        Err(unreachable("the master changed"))
+    };
+    tokio::select! {
+        outcome = forward => outcome,
+        outcome = check => outcome,
+    }
+}
