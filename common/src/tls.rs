@@ -36,5 +36,5 @@ impl Tls {
 /// rustls panics when a build holds two providers and none was chosen, and any dependency can bring
 /// in the second. A choice that the program has already made stands.
 fn choose_provider() {
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 }
