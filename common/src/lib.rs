@@ -15,6 +15,8 @@ mod reconnect;
 pub mod redis;
 pub mod tls;
 pub mod url;
+#[cfg(feature = "watchdog")]
+pub mod watchdog;
 
 /// An error and each of its causes on one line, since clients often hide the reason deep down.
 pub fn causes(error: &(dyn std::error::Error + 'static)) -> String {
