@@ -39,6 +39,9 @@ pub enum Error {
     /// Redis refused a command, or could not be reached.
     #[error(transparent)]
     Redis(#[from] redis::RedisError),
+    /// etcd refused a request, or could not be reached.
+    #[error(transparent)]
+    Etcd(#[from] baton_common::etcd::EtcdError),
     /// The system refused a file, a socket or a process.
     #[error(transparent)]
     Io(#[from] io::Error),

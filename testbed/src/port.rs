@@ -42,6 +42,10 @@ impl Port {
         Err(io::ErrorKind::AddrInUse.into())
     }
 
+    pub fn reserve_many(count: usize) -> io::Result<Vec<Self>> {
+        (0..count).map(|_| Self::reserve()).collect()
+    }
+
     pub fn number(&self) -> u16 {
         self.addr.port()
     }

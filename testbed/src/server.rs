@@ -2,23 +2,28 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
+use baton_common::url::StoreUrl;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::port::Port;
 use crate::wait::Patience;
-use crate::{Process, Proxy, Result, Usage};
+use crate::{Process, Proxy, Result, Secrets, Usage};
 
 /// A frozen server accepts connections and never answers.
-pub(crate) const ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
+/// Setting a server up must not fail because the machine is busy.
+pub(crate) const QUERY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// One Redis, etcd or ZooKeeper process. It keeps its ports and its data through restarts.
 #[derive(Debug)]
 pub struct Server {
     pub(crate) process: Process,
     pub(crate) scheme: &'static str,
+    pub(crate) secrets: Arc<Secrets>,
     pub(crate) ready: Ready,
     pub(crate) port: Port,
     pub(crate) _other_ports: Vec<Port>,
@@ -38,12 +43,17 @@ impl Server {
 
     /// The URL that Baton's programs take.
     pub fn url(&self) -> String {
-        format!("{}://{}", self.scheme, self.addr())
+        self.secrets.url(self.scheme, [self.addr()], "")
     }
 
     /// The URL that reaches this server through `proxy`.
     pub fn url_via(&self, proxy: &Proxy) -> String {
-        format!("{}://{}", self.scheme, proxy.addr())
+        self.secrets.url(self.scheme, [proxy.addr()], "")
+    }
+
+    /// Its password and certificates.
+    pub fn secrets(&self) -> &Secrets {
+        &self.secrets
     }
 
     /// Freezes it. Connections stay open and get no answer.
@@ -75,6 +85,10 @@ impl Server {
     /// The process, for its id, log and folder.
     pub fn process(&self) -> &Process {
         &self.process
+    }
+
+    pub(crate) fn store_url(&self) -> io::Result<StoreUrl> {
+        self.url().parse().map_err(io::Error::other)
     }
 
     pub(crate) async fn wait_until_ready(&self) -> Result<()> {

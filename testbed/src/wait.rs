@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use futures_util::future::select_ok;
+
 use crate::{Error, Result};
 
 /// Long enough for a Java server to start on an overloaded machine.
@@ -57,6 +59,38 @@ impl<T, E: std::fmt::Debug> Outcome for std::result::Result<T, E> {
     fn into_result(self) -> std::result::Result<T, String> {
         self.map_err(|error| format!("{error:?}"))
     }
+}
+
+/// Polls `probe` until it says yes. An error counts as no, since servers come and go.
+pub(crate) async fn until<F>(what: &str, probe: impl Fn() -> F) -> Result<()>
+where
+    F: Future<Output = Result<bool>>,
+{
+    let mut patience = Patience::new(what);
+    while !probe().await.unwrap_or(false) {
+        patience.pause().await?;
+    }
+    Ok(())
+}
+
+/// The first of several members to pass `probe`. A frozen one holds up no other.
+pub(crate) async fn first<'a, M, F>(
+    what: &str,
+    members: Vec<&'a M>,
+    probe: impl Fn(&'a M) -> F,
+) -> Result<&'a M>
+where
+    F: Future<Output = Result<bool>>,
+{
+    let probe = &probe;
+    let mut polls = Vec::new();
+    for member in members {
+        polls.push(Box::pin(async move { until(what, || probe(member)).await.map(|()| member) }));
+    }
+    if polls.is_empty() {
+        return Err(Error::TimedOut { what: what.to_owned(), waited: Duration::ZERO });
+    }
+    Ok(select_ok(polls).await?.0)
 }
 
 /// The pauses of one polling loop: short at first, and an error once they add up to the limit.

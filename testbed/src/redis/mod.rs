@@ -1,23 +1,21 @@
 //! Redis, by default as a sale needs it: every write is on disk before its reply, and nothing is
 //! evicted. `BATON_REDIS_SERVER` names another program to run, such as `valkey-server`.
 
+mod cluster;
+mod launch;
+mod sentinel;
+
+use std::net::SocketAddr;
 use std::ops::Deref;
-use std::process::Command;
-use std::time::Duration;
 
-use redis::{AsyncConnectionConfig, FromRedisValue};
+use redis::FromRedisValue;
 
-use crate::port::Port;
-use crate::server::{Ready, Server};
-use crate::{Process, Result, find_program, temp_dir};
-
-const DURABLE: [(&str, &str); 4] = [
-    ("appendonly", "yes"),
-    ("appendfsync", "always"),
-    ("maxmemory-policy", "noeviction"),
-    ("save", "\"\""),
-];
-const QUERY_TIMEOUT: Duration = Duration::from_secs(30);
+pub use self::cluster::RedisCluster;
+use self::launch::Launch;
+pub use self::sentinel::RedisSentinel;
+use crate::server::{QUERY_TIMEOUT, Server};
+use crate::wait::until;
+use crate::{Result, Secrets, Security};
 
 /// One Redis server. See [`Server`] for its address and its faults.
 #[derive(Debug)]
@@ -36,34 +34,57 @@ impl Redis {
 
     /// Starts a server with further lines of `redis.conf`, which win over the defaults.
     pub async fn start_with(settings: &[(&str, &str)]) -> Result<Self> {
-        let (folder, port) = (temp_dir()?, Port::reserve()?);
-        let number = port.number().to_string();
-        let listen = [("bind", "127.0.0.1"), ("port", &number), ("tcp-backlog", "4096")];
-        let lines = listen
-            .iter()
-            .chain(&DURABLE)
-            .chain(settings)
-            .map(|(name, value)| format!("{name} {value}\n"));
-        std::fs::write(folder.path().join("redis.conf"), lines.collect::<String>())?;
+        Self::start_secured(Security::default(), settings).await
+    }
 
-        let program = std::env::var("BATON_REDIS_SERVER").unwrap_or_else(|_| "redis-server".into());
-        let mut command = Command::new(find_program(&program)?);
-        command.arg("./redis.conf").current_dir(&folder);
-        let process = Process::start_in(folder, &command)?;
-        let ready = Ready::Logs("Ready to accept connections");
-        let server = Server { process, scheme: "redis", ready, port, _other_ports: Vec::new() };
-        server.wait_until_ready().await?;
-        Ok(Self(server))
+    /// Starts one that asks for a password or speaks TLS.
+    pub async fn start_secured(security: Security, settings: &[(&str, &str)]) -> Result<Self> {
+        Launch::server(&Secrets::new(security)?)?.set_all(settings).start().await
+    }
+
+    /// Starts a durable replica of this server, and waits until it has caught up.
+    pub async fn start_replica(&self) -> Result<Self> {
+        let replica =
+            Launch::server(&self.secrets)?.set("replicaof", spaced(self.addr())).start().await?;
+        replica.wait_until_following(self).await?;
+        Ok(replica)
+    }
+
+    /// Makes this replica a master, with whatever it has received.
+    pub async fn promote(&self) -> Result<()> {
+        self.query(&["REPLICAOF", "NO", "ONE"]).await
+    }
+
+    /// Cuts this replica off from its master. It goes stale, but answers clients and sentinels.
+    pub async fn cut_replication(&self) -> Result<()> {
+        self.query::<()>(&["CONFIG", "SET", "masterauth", "withheld"]).await?;
+        self.query(&["CLIENT", "KILL", "TYPE", "master"]).await
+    }
+
+    /// Undoes [`cut_replication`](Self::cut_replication).
+    pub async fn heal_replication(&self) -> Result<()> {
+        self.query(&["CONFIG", "SET", "masterauth", self.secrets.password()]).await
     }
 
     /// Runs one command on a connection of its own, as `redis-cli` would.
     pub async fn query<T: FromRedisValue>(&self, words: &[&str]) -> Result<T> {
-        let patient = AsyncConnectionConfig::new()
-            .set_connection_timeout(Some(QUERY_TIMEOUT))
-            .set_response_timeout(Some(QUERY_TIMEOUT));
-        let client = redis::Client::open(self.url())?;
-        let mut connection = client.get_multiplexed_async_connection_with_config(&patient).await?;
+        let mut connection =
+            baton_common::redis::Redis::lazy(&self.store_url()?)?.with_timeout(QUERY_TIMEOUT);
         Ok(redis::Cmd::new().arg(words).query_async(&mut connection).await?)
+    }
+
+    /// Whether the text that a command returns has `part`.
+    async fn says(&self, words: &[&str], part: &str) -> Result<bool> {
+        Ok(self.query::<String>(words).await?.contains(part))
+    }
+
+    async fn wait_until_following(&self, master: &Self) -> Result<()> {
+        let online = format!("port={},state=online", self.addr().port());
+        let (info, up) = (["INFO", "replication"], "master_link_status:up");
+        until("a replica to catch up", || async {
+            Ok(master.says(&info, &online).await? && self.says(&info, up).await?)
+        })
+        .await
     }
 }
 
@@ -73,4 +94,9 @@ impl Deref for Redis {
     fn deref(&self) -> &Server {
         &self.0
     }
+}
+
+/// An address as `redis.conf` writes it.
+fn spaced(addr: SocketAddr) -> String {
+    format!("{} {}", addr.ip(), addr.port())
 }
