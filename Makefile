@@ -31,3 +31,22 @@ lint:
 	done
 	RUSTDOCFLAGS='-D warnings' cargo doc --workspace --no-deps --lib --locked
 	shellcheck $$(git grep -lE '^(#!.*(/sh|bash)$$|# shellcheck shell=)')
+
+.PHONY: workshop exercise solution check-exercises
+
+# Everything that a day without a network needs.
+workshop: setup build
+	@scripts/setup wrk
+	cargo build --examples --locked
+
+exercise solution:
+	@case "$(N)" in [1-6]) ;; *) echo "Choose one: make $@ N=1, up to N=6" >&2; exit 2 ;; esac
+	@scripts/setup $(TO_RUN)
+	@cargo run --quiet --locked --example $@-$(N)
+
+# Each exercise must be judged wrong as shipped (exit code 1), and its solution right.
+check-exercises: workshop
+	for n in 1 2 3 4 5 6; do \
+		target/debug/examples/solution-$$n || exit; \
+		target/debug/examples/exercise-$$n; [ $$? -eq 1 ] || exit; \
+	done
