@@ -1,0 +1,89 @@
+//! Every way to make a [`Locks`].
+
+use baton_common::url::{StoreKind, StoreUrl};
+
+use crate::metrics::Metrics;
+use crate::{Error, Locks, store};
+
+/// Connects to the store that `url` names. The [crate's front page](crate) lists the URLs.
+///
+/// A wrong address, password or certificate shows here, not at the first lock.
+pub async fn connect(url: &str) -> Result<Locks, Error> {
+    let url = url.parse::<StoreUrl>().map_err(|error| Error::Invalid(error.to_string()))?;
+    Locks::connect(&url).await
+}
+
+impl Locks {
+    /// Like [`connect`], for a URL that is already parsed.
+    pub async fn connect(url: &StoreUrl) -> Result<Self, Error> {
+        let metrics = Metrics::new();
+        let trips = metrics.round_trips.clone();
+        let store: Box<dyn store::Store> = match url.kind {
+            #[cfg(feature = "memory")]
+            StoreKind::Memory => Box::new(store::memory::Memory::named(&url.path)),
+            #[cfg(feature = "redis")]
+            StoreKind::Redis | StoreKind::RedisSentinel | StoreKind::RedisCluster => {
+                let redis = baton_common::redis::Redis::lazy(url).map_err(invalid)?;
+                Box::new(store::redis::Redis::open(redis.into(), trips).await?)
+            }
+            #[cfg(feature = "redlock")]
+            StoreKind::Redlock => Box::new(store::redlock::Redlock::open(url, trips).await?),
+            #[cfg(feature = "etcd")]
+            StoreKind::Etcd => {
+                let etcd = baton_common::etcd::Etcd::connect(url).await;
+                let etcd = etcd.map_err(crate::StoreError::new)?;
+                Box::new(store::etcd::Etcd::open(etcd, &url.path, trips).await?)
+            }
+            #[allow(unreachable_patterns)]
+            kind => return Err(not_built(kind)),
+        };
+        Ok(Self::over(store, metrics))
+    }
+
+    /// Uses the address and settings of a Redis client that the program already has.
+    #[cfg(feature = "redis")]
+    pub async fn from_redis(client: &redis::Client) -> Result<Self, Error> {
+        Self::over_redis(baton_common::redis::Redis::from_client(client).into()).await
+    }
+
+    /// Borrows connections from a pool that the program already has.
+    ///
+    /// A pooled connection cannot subscribe, so waiters and holders ask for news every 25 ms.
+    /// [`from_redis`](Self::from_redis) hands a lock over sooner, and costs Redis less.
+    #[cfg(feature = "redis")]
+    pub async fn from_redis_pool(pool: deadpool_redis::Pool) -> Result<Self, Error> {
+        Self::over_redis(store::redis::Link::Pool(pool)).await
+    }
+
+    /// Uses an etcd client that the program already has, with keys under `prefix`, which may be
+    /// empty.
+    #[cfg(feature = "etcd")]
+    pub async fn from_etcd(client: etcd_client::Client, prefix: &str) -> Result<Self, Error> {
+        let metrics = Metrics::new();
+        let etcd = baton_common::etcd::Etcd::from_client(client);
+        let store = store::etcd::Etcd::open(etcd, prefix, metrics.round_trips.clone()).await?;
+        Ok(Self::over(Box::new(store), metrics))
+    }
+
+    #[cfg(feature = "redis")]
+    async fn over_redis(link: store::redis::Link) -> Result<Self, Error> {
+        let metrics = Metrics::new();
+        let store = store::redis::Redis::open(link, metrics.round_trips.clone()).await?;
+        Ok(Self::over(Box::new(store), metrics))
+    }
+}
+
+pub(crate) fn invalid(cause: impl std::fmt::Display) -> Error {
+    Error::Invalid(cause.to_string())
+}
+
+fn not_built(kind: StoreKind) -> Error {
+    let feature = match kind {
+        StoreKind::Redis | StoreKind::RedisSentinel | StoreKind::RedisCluster => "redis",
+        StoreKind::Redlock => "redlock",
+        StoreKind::Etcd => "etcd",
+        StoreKind::ZooKeeper => "zookeeper",
+        StoreKind::Memory => "memory",
+    };
+    invalid(format_args!("this URL needs baton-lock's `{feature}` feature"))
+}

@@ -1,0 +1,241 @@
+//! Redlock: the Redis back end's queue on each of several independent servers. A place holds the
+//! lock while it holds it on a majority, and no request waits for the rest.
+//!
+//! The token is the highest that a majority gave us. It is then stored on a majority while we hold
+//! them, so the next holder, whose majority shares a server with ours, gets a higher one.
+//!
+//! It assumes that no server forgets a lock within a TTL of granting it, or that a majority never
+//! does. Servers can order waiters differently, so order is not promised.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use baton_common::url::{StoreKind, StoreUrl};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use prometheus_client::metrics::counter::Counter;
+use tokio::time::{Instant, timeout};
+
+use super::mailbox::{Mailbox, PostOffice};
+use super::redis::{Post, Reply, Request, Server, Verb};
+use super::{Grant, News, Origin, Place, Standing, Status, Store, random_id};
+use crate::connect::invalid;
+use crate::terms::{Lease, Terms};
+use crate::{Error, StoreError};
+
+/// How long a waiter sits on a minority before it gives that up, in case the vote is split.
+const SPLIT_VOTE_MS: std::ops::Range<u64> = 20..80;
+/// Once a majority has answered without deciding, how long a waiter gives the rest.
+const STRAGGLERS: Duration = Duration::from_millis(20);
+
+pub struct Redlock {
+    servers: Arc<[Server]>,
+    post: Arc<Post>,
+    places: AtomicU64,
+    issuer: Arc<str>,
+}
+
+struct RedlockPlace {
+    servers: Arc<[Server]>,
+    claim: Request,
+    mailbox: Mailbox<u64, News>,
+    issuer: Arc<str>,
+    lease: Option<Lease>,
+    token: Option<u64>,
+    /// When to give up a minority that has not grown into a majority.
+    yield_at: Option<Instant>,
+}
+
+/// What the servers that have answered so far said.
+#[derive(Default)]
+struct Votes {
+    ayes: usize,
+    noes: usize,
+    highest_token: u64,
+    wanted: bool,
+    ask_again: Option<Duration>,
+}
+
+impl Redlock {
+    pub async fn open(url: &StoreUrl, round_trips: Counter) -> Result<Self, Error> {
+        let (client, post) = (random_id(), PostOffice::new());
+        let start = |host: &String| {
+            let url = StoreUrl { kind: StoreKind::Redis, hosts: vec![host.clone()], ..url.clone() };
+            let redis = baton_common::redis::Redis::lazy(&url).map_err(invalid)?;
+            Ok(Server::start(redis.into(), &client, &post, round_trips.clone()))
+        };
+        let servers: Arc<[Server]> = url.hosts.iter().map(start).collect::<Result<_, Error>>()?;
+        from_majority(servers.iter().map(Server::check), |_| true).await?;
+        Ok(Self { servers, post, places: AtomicU64::new(0), issuer: "redlock".into() })
+    }
+}
+
+#[async_trait]
+impl Store for Redlock {
+    fn place(&self, name: &Arc<str>, terms: Terms) -> Box<dyn Place> {
+        let place = self.places.fetch_add(1, Ordering::Relaxed);
+        let verb = if terms.waits { Verb::Join } else { Verb::Try };
+        Box::new(RedlockPlace {
+            servers: Arc::clone(&self.servers),
+            claim: Request { verb, name: Arc::clone(name), place, ttl: terms.ttl },
+            mailbox: self.post.open(place),
+            issuer: Arc::clone(&self.issuer),
+            lease: None,
+            token: None,
+            yield_at: None,
+        })
+    }
+
+    async fn inspect(&self, name: &str) -> Result<Status, StoreError> {
+        let id = |status: &Status| status.holder.as_ref().map(|holder| holder.id.clone());
+        let needed = majority(self.servers.len());
+        let agreed = |seen: &[Status]| {
+            let backers = |status| seen.iter().filter(|other| id(other) == id(status)).count();
+            seen.iter().find(|status| backers(status) >= needed).cloned()
+        };
+        let asked = self.servers.iter().map(|server| server.inspect(name));
+        let seen = from_majority(asked, |seen| agreed(seen).is_some()).await?;
+        let mut status = agreed(&seen).unwrap_or_default();
+        // No one server knows the token that a majority gave.
+        status.holder.iter_mut().for_each(|holder| holder.token = None);
+        Ok(status)
+    }
+}
+
+impl RedlockPlace {
+    /// Sends `verb` to every server, and counts until a majority agrees or cannot.
+    async fn vote(
+        &self,
+        verb: Verb,
+        counts: impl Fn(u64, bool) -> bool,
+    ) -> Result<Votes, StoreError> {
+        let (all, needed) = (self.servers.len(), majority(self.servers.len()));
+        let tally = |replies: &[Reply]| Votes::of(replies, &counts);
+        let is_decided = |replies: &[Reply]| {
+            let votes = tally(replies);
+            votes.ayes >= needed || votes.noes > all - needed
+        };
+        let request = Request { verb, ..self.claim.clone() };
+        let sent = self.servers.iter().map(|server| server.send(request.clone()));
+        Ok(tally(&from_majority(sent, is_decided).await?))
+    }
+
+    fn is_won(&self, votes: &Votes) -> bool {
+        votes.ayes >= majority(self.servers.len())
+    }
+
+    async fn acquire(&mut self, lease: Lease) -> Result<Standing, StoreError> {
+        let votes = self.vote(self.claim.verb, |_, _| true).await?;
+        if self.is_won(&votes) {
+            let token = votes.highest_token;
+            let stored = self.vote(Verb::Raise(token), |theirs, _| theirs <= token).await?;
+            if self.is_won(&stored) {
+                self.token = Some(token);
+                return Ok(Standing::Holder(Grant { token, lease, wanted: stored.wanted }));
+            }
+        }
+        let now = Instant::now();
+        let patience = Duration::from_millis(rand::random_range(SPLIT_VOTE_MS));
+        self.yield_at = (votes.ayes > 0).then(|| self.yield_at.unwrap_or(now + patience));
+        if self.yield_at.is_some_and(|at| at <= now) {
+            return Ok(Standing::Absent);
+        }
+        let ask_again =
+            votes.ask_again.map(|wait| now + wait).into_iter().chain(self.yield_at).min();
+        Ok(Standing::Waiting { lease, ask_again })
+    }
+
+    /// Joining takes back a server that has restarted, but that counts only from the next round.
+    async fn renew(&self, token: u64, lease: Lease) -> Result<Standing, StoreError> {
+        let votes = self.vote(Verb::Join, |_, is_new| !is_new).await?;
+        if self.is_won(&votes) {
+            Ok(Standing::Holder(Grant { token, lease, wanted: votes.wanted }))
+        } else if votes.noes > self.servers.len() - majority(self.servers.len()) {
+            Ok(Standing::Absent)
+        } else {
+            Err(StoreError::new("too few of the Redlock servers confirmed the lock"))
+        }
+    }
+}
+
+#[async_trait]
+impl Place for RedlockPlace {
+    async fn claim(&mut self) -> Result<Standing, StoreError> {
+        self.mailbox.clear();
+        let lease = *self.lease.insert(Lease::from_now(self.claim.ttl));
+        match self.token {
+            Some(token) => self.renew(token, lease).await,
+            None => self.acquire(lease).await,
+        }
+    }
+
+    /// One server's word decides nothing.
+    async fn news(&mut self) -> News {
+        let _ = self.mailbox.next().await;
+        News::Unsure
+    }
+
+    async fn leave(&mut self) -> Result<bool, StoreError> {
+        let votes = self.vote(Verb::Leave, |_, _| true).await?;
+        Ok(votes.noes <= self.servers.len() - majority(self.servers.len()))
+    }
+
+    fn has_lapsed(&self) -> bool {
+        self.lease.is_none_or(|lease| lease.expiry() <= Instant::now())
+    }
+
+    fn origin(&self) -> Origin {
+        Origin::of(&self.issuer)
+    }
+}
+
+impl Votes {
+    fn of(replies: &[Reply], counts: impl Fn(u64, bool) -> bool) -> Self {
+        let mut votes = Self::default();
+        for reply in replies {
+            match *reply {
+                Reply::Holder { token, wanted, is_new } if counts(token, is_new) => {
+                    votes.ayes += 1;
+                    votes.highest_token = votes.highest_token.max(token);
+                    votes.wanted |= wanted;
+                }
+                Reply::Waiting { ask_again } => {
+                    votes.noes += 1;
+                    votes.ask_again = votes.ask_again.into_iter().chain([ask_again]).min();
+                }
+                Reply::Holder { .. } | Reply::Absent => votes.noes += 1,
+            }
+        }
+        votes
+    }
+}
+
+fn majority(servers: usize) -> usize {
+    servers / 2 + 1
+}
+
+/// Collects answers from at least a majority: until they decide the matter, or the rest are late.
+async fn from_majority<T>(
+    requests: impl Iterator<Item = impl Future<Output = Result<T, StoreError>>>,
+    is_decided: impl Fn(&[T]) -> bool,
+) -> Result<Vec<T>, StoreError> {
+    let mut pending: FuturesUnordered<_> = requests.collect();
+    let (needed, mut answers) = (majority(pending.len()), Vec::new());
+    while answers.len() < needed {
+        match pending.next().await.ok_or_else(StoreError::silent)? {
+            Ok(answer) => answers.push(answer),
+            Err(cause) if answers.len() + pending.len() < needed => {
+                return Err(StoreError::new(format_args!("no majority of the servers: {cause}")));
+            }
+            Err(_) => {}
+        }
+    }
+    while !is_decided(&answers)
+        && let Ok(Some(late)) = timeout(STRAGGLERS, pending.next()).await
+    {
+        answers.extend(late);
+    }
+    Ok(answers)
+}
