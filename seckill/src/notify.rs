@@ -1,0 +1,116 @@
+//! Tells a receiver of each order, at least once and in no fixed order.
+//!
+//! Events wait in Redis and are delivered beside the selling, so a slow receiver slows only them.
+//! An event is retried until it gets a 2xx, and while it waits for its next try the rest go on.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::http::{Request, Uri, header};
+use baton_common::http::{Client, client};
+use http_body_util::{BodyExt, Full, Limited};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{sleep, timeout};
+
+use crate::metrics::Metrics;
+use crate::store::{Claimed, Outbox, Store};
+
+const MOST_IN_FLIGHT: usize = 128;
+/// How often an idle node looks for retries that have fallen due.
+const POLL: Duration = Duration::from_millis(250);
+const SHORTEST_BACKOFF: Duration = Duration::from_millis(250);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+const LARGEST_REPLY: usize = 64 * 1024;
+
+pub struct Notifier {
+    url: Uri,
+    timeout: Duration,
+    client: Client,
+    seats: Arc<Semaphore>,
+    metrics: Metrics,
+}
+
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+impl Notifier {
+    /// Delivers until the process ends. What is in flight then is delivered again by another node.
+    pub fn start(store: &Store, url: Uri, timeout: Duration, metrics: Metrics) {
+        let seats = Arc::new(Semaphore::new(MOST_IN_FLIGHT));
+        let notifier = Arc::new(Self { url, timeout, client: client(), seats, metrics });
+        for outbox in store.outboxes() {
+            tokio::spawn(Arc::clone(&notifier).drain(outbox));
+        }
+    }
+
+    async fn drain(self: Arc<Self>, outbox: Outbox) {
+        loop {
+            if let Err(error) = self.claim_and_deliver(&outbox).await {
+                tracing::debug!(%error, "cannot claim events");
+                sleep(POLL).await;
+            }
+        }
+    }
+
+    async fn claim_and_deliver(self: &Arc<Self>, outbox: &Outbox) -> Result<(), Failure> {
+        // Claim only what can be sent at once, or a loan could end while its event waits here.
+        let mut seats = Arc::clone(&self.seats).acquire_owned().await?;
+        let free = self.seats.available_permits() as u32;
+        if let Ok(more) = Arc::clone(&self.seats).try_acquire_many_owned(free) {
+            seats.merge(more);
+        }
+        let events = outbox.claim(seats.num_permits(), 2 * self.timeout).await?;
+        if events.is_empty() {
+            drop(seats);
+            return Ok(outbox.wait_for_sale(POLL).await?);
+        }
+        for (claimed, seat) in events.into_iter().zip(std::iter::from_fn(|| seats.split(1))) {
+            tokio::spawn(Arc::clone(self).deliver(outbox.clone(), claimed, seat));
+        }
+        Ok(())
+    }
+
+    async fn deliver(
+        self: Arc<Self>,
+        outbox: Outbox,
+        claimed: Claimed,
+        _seat: OwnedSemaphorePermit,
+    ) {
+        let posted = timeout(self.timeout, self.post(&claimed))
+            .await
+            .unwrap_or_else(|late| Err(late.into()));
+        let result = if posted.is_ok() { "delivered" } else { "failed" };
+        let count = self.metrics.notifications.get_or_create(&[("result", result)]).inc() + 1;
+        let noted = match posted {
+            Ok(()) => outbox.delivered(&claimed).await,
+            Err(failure) => {
+                if count.is_power_of_two() {
+                    let why = baton_common::causes(&*failure);
+                    tracing::warn!(failures = count, "a notification will be retried: {why}");
+                }
+                // Waiting for half its age backs off exponentially, with no count to store.
+                let delay = (claimed.age() / 2).clamp(SHORTEST_BACKOFF, LONGEST_BACKOFF);
+                let noted = outbox.postpone(&claimed, delay).await;
+                // Keeping the seat a while stops a dead receiver from being called at full speed.
+                sleep(SHORTEST_BACKOFF).await;
+                noted
+            }
+        };
+        if let Err(error) = noted {
+            tracing::debug!(%error, "an event will fall due again when its loan ends");
+        }
+    }
+
+    async fn post(&self, claimed: &Claimed) -> Result<(), Failure> {
+        let request = Request::post(&self.url)
+            .header(header::CONTENT_TYPE, "application/json")
+            .header("Idempotency-Key", &claimed.event.order)
+            .body(Full::from(serde_json::to_vec(&claimed.event)?))?;
+        let (head, body) = self.client.request(request).await?.into_parts();
+        // The body is read only so that the connection can be used again.
+        let _ = Limited::new(body, LARGEST_REPLY).collect().await;
+        if head.status.is_success() {
+            return Ok(());
+        }
+        Err(format!("the receiver answered {}", head.status).into())
+    }
+}

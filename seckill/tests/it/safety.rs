@@ -1,0 +1,92 @@
+//! What the defaults refuse: a Redis that forgets, overload, and requests that leave litter.
+
+use baton_testbed::{Login, Redis, Security, Transport, eventually};
+use futures_util::future::join_all;
+use serde_json::json;
+
+use crate::harness::{Node, run, rush, statuses, two_nodes};
+
+fn refusal_to_serve(url: &str) -> String {
+    let (exit, message) = run(&["serve", "--redis", url, "--listen", "127.0.0.1:0"]);
+    assert_eq!(exit, Some(1), "{message}");
+    message
+}
+
+#[tokio::test]
+async fn serve_refuses_a_redis_that_can_forget_and_prints_the_fix() {
+    for (setting, fix) in [
+        (("appendonly", "no"), "CONFIG SET appendonly yes"),
+        (("appendfsync", "everysec"), "CONFIG SET appendfsync always"),
+        (("maxmemory-policy", "allkeys-lru"), "CONFIG SET maxmemory-policy noeviction"),
+        (("rename-command", "CONFIG \"\""), "does not show appendonly"),
+    ] {
+        let redis = Redis::start_with(&[setting]).await.unwrap();
+        let message = refusal_to_serve(&redis.url());
+        assert!(message.contains(fix) && message.contains("--allow-volatile"), "{message}");
+
+        let node = Node::start(&redis.url(), &["--allow-volatile"]).await;
+        node.create("item", json!({ "stock": 1 })).await;
+        node.buy("item", "ann").await.assert(201, "sold");
+    }
+}
+
+#[tokio::test]
+async fn selling_stops_while_redis_is_volatile_or_full() {
+    let (redis, node, _) = two_nodes("batched", json!({ "stock": 9 })).await;
+    let set = async |name, value| redis.query::<()>(&["CONFIG", "SET", name, value]).await.unwrap();
+    set("appendfsync", "no").await;
+    eventually("the node to notice", async || node.process.log().contains("not selling")).await;
+    node.buy("item", "ann").await.assert(503, "busy");
+    set("appendfsync", "always").await;
+    node.buy("item", "ann").await.assert(201, "sold");
+
+    set("maxmemory", "1").await;
+    node.buy("item", "bo").await.assert(503, "busy");
+    set("maxmemory", "0").await;
+    node.insist("item", "bo").await.assert(201, "sold");
+    assert_eq!(node.stock("item").await, 7);
+}
+
+#[tokio::test]
+async fn buyers_past_the_limit_are_busy_at_once_and_buy_nothing() {
+    let redis = Redis::start().await.unwrap();
+    let node = Node::start(&redis.url(), &["--max-waiting", "1", "--work", "2s"]).await;
+    node.create("item", json!({ "stock": 99 })).await;
+    let crowd =
+        async { (node.is_between_read_and_write().await, rush(&[&node], "item", 10).await).1 };
+    let (first, crowd) = tokio::join!(node.buy("item", "ann"), crowd);
+    first.assert(201, "sold");
+    assert_eq!(statuses(&crowd), [(503, 10)]);
+    assert_eq!(node.stock("item").await, 98);
+}
+
+#[tokio::test]
+async fn requests_for_unknown_items_write_nothing() {
+    let (redis, node, _) = two_nodes("batched", json!({ "stock": 1 })).await;
+    let keys = async || redis.query::<u64>(&["DBSIZE"]).await.unwrap();
+    let before = keys().await;
+    let replies = join_all((0..200).map(async |n| node.buy(&n.to_string(), "ann").await)).await;
+    assert_eq!(statuses(&replies), [(404, 200)]);
+    assert_eq!(keys().await, before);
+    eventually("the sellers to retire", async || node.metric("seckill_busy_items").await == 0.0)
+        .await;
+}
+
+#[tokio::test]
+async fn a_sold_out_item_is_answered_without_its_lock() {
+    let (redis, node, _) = two_nodes("batched", json!({ "stock": 0 })).await;
+    redis.query::<()>(&["SET", &baton_seckill::lock_name("item"), "held for ever"]).await.unwrap();
+    node.buy("item", "ann").await.assert(410, "sold_out");
+}
+
+#[tokio::test]
+async fn a_user_and_tls_work_and_a_wrong_password_fails_at_start_up_unprinted() {
+    let security = Security { login: Login::User, transport: Transport::Tls };
+    let redis = Redis::start_secured(security, &[]).await.unwrap();
+    let node = Node::start(&redis.url(), &[]).await;
+    node.create("item", json!({ "stock": 1 })).await;
+    node.buy("item", "ann").await.assert(201, "sold");
+
+    let message = refusal_to_serve(&redis.url().replacen('@', "mistyped@", 1));
+    assert!(message.contains("password") && !message.contains("mistyped"), "{message}");
+}
