@@ -1,0 +1,281 @@
+//! Crontabs, as Vixie cron and cronie read them.
+//!
+//! A line is either turned into a job that does the same, or named as one that cannot be.
+
+use std::collections::{BTreeMap, HashMap};
+
+use jiff::Timestamp;
+use nix::unistd::{Uid, User};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use crate::job::time_zone;
+use crate::node::partition::stable_hash;
+use crate::{Action, Command, Cron, Error, Job, Plan, Result, Schedule};
+
+/// How to read a crontab, and what to do with its jobs.
+#[derive(Debug, Clone, Default, Deserialize, IntoParams, clap::Args)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct Options {
+    /// Lines have a user column, as in /etc/crontab and /etc/cron.d
+    #[arg(long)]
+    pub system: bool,
+    /// The user that the nodes run as, whose lines can be imported [default: you]
+    #[arg(long, requires = "system")]
+    pub user: Option<String>,
+    /// The time zone of the machine that ran the crontab [default: UTC]
+    #[arg(long, value_name = "ZONE")]
+    pub tz: Option<String>,
+    /// What the jobs' names start with [default: the file's name]
+    #[arg(long)]
+    pub group: Option<String>,
+    /// Leave out the lines that cannot be honoured, and import the rest
+    #[arg(long, visible_alias = "skip")]
+    pub skip_unsupported: bool,
+    /// Remove the group's jobs whose lines are gone or changed
+    #[arg(long)]
+    pub prune: bool,
+    /// Show what would change, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Import {
+    pub plan: Plan,
+    /// How the jobs will differ from what cron did.
+    pub notes: Vec<String>,
+}
+
+struct Reader<'a> {
+    options: &'a Options,
+    group: &'a str,
+    user: String,
+    default_zone: &'a str,
+    zone: String,
+    env: BTreeMap<String, String>,
+    /// How often each name has been given, since a crontab may repeat a line.
+    names: HashMap<String, u32>,
+}
+
+pub(crate) fn parse(text: &str, options: &Options) -> Result<Import> {
+    let default_zone = options.tz.as_deref().unwrap_or("UTC");
+    time_zone(default_zone)?;
+    let me = || User::from_uid(Uid::effective()).ok().flatten().map(|user| user.name);
+    let mut reader = Reader {
+        options,
+        group: options.group.as_deref().unwrap_or("crontab"),
+        user: options.user.clone().or_else(me).unwrap_or_default(),
+        default_zone,
+        zone: default_zone.to_owned(),
+        env: BTreeMap::new(),
+        names: HashMap::new(),
+    };
+    let (mut jobs, mut notes, mut refusals) = (Vec::new(), Vec::new(), Vec::new());
+    for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim)) {
+        if line.is_empty() || line.starts_with('#') {
+            continue;
+        }
+        match variable(line) {
+            Some((name, value)) => {
+                notes.extend(reader.set(name, value).map(|note| format!("line {number}: {note}")));
+            }
+            None => match reader.job(line) {
+                Ok(job) => jobs.push(job),
+                Err(why) => refusals.push(format!("line {number}: {why}")),
+            },
+        }
+    }
+    if !refusals.is_empty() && !options.skip_unsupported {
+        let advice = "nothing was imported; mend these lines, or give --skip-unsupported";
+        return Err(Error::Invalid(format!("{advice}\n{}", refusals.join("\n"))));
+    }
+    if jobs.is_empty() {
+        return Err(Error::invalid("the crontab has no job that can be imported"));
+    }
+    notes.extend(refusals.into_iter().map(|refusal| format!("skipped {refusal}")));
+    notes.push("any node may run these commands, as the node's user".to_owned());
+    if options.tz.is_none() {
+        notes
+            .push("times are UTC unless CRON_TZ is set; if cron used local time, give --tz".into());
+    }
+    let prune = options.prune.then(|| format!("{}:", reader.group));
+    Ok(Import { plan: Plan { jobs, prune, dry_run: options.dry_run }, notes })
+}
+
+impl Reader<'_> {
+    /// Sets a variable for the lines that follow. Returns a note if cron would have done more.
+    fn set(&mut self, name: &str, value: &str) -> Option<&'static str> {
+        if name == "CRON_TZ" {
+            self.zone = if value.is_empty() { self.default_zone } else { value }.to_owned();
+            return None;
+        }
+        self.env.insert(name.to_owned(), value.to_owned());
+        match name {
+            "MAILTO" if !value.is_empty() => Some("no mail is sent; output is kept with each run"),
+            "RANDOM_DELAY" => Some("runs start on time, with no random delay"),
+            "TZ" => Some("TZ is passed to commands, but only CRON_TZ moves the schedule"),
+            _ => None,
+        }
+    }
+
+    fn job(&mut self, line: &str) -> Result<Job> {
+        // In cronie, a leading dash only keeps the job out of the system log.
+        let mut rest = line.trim_start_matches('-');
+        let fields = if rest.starts_with('@') { 1 } else { 5 };
+        let expression = (0..fields).map(|_| word(&mut rest)).collect::<Vec<_>>().join(" ");
+        if expression.eq_ignore_ascii_case("@reboot") {
+            return Err(Error::invalid("@reboot has no meaning in a cluster"));
+        }
+        let user = self.options.system.then(|| word(&mut rest));
+        let program = word(&mut { rest });
+        if rest.is_empty() {
+            return Err(Error::invalid("expected a variable, or a schedule and a command"));
+        }
+        let cron = Cron::new(&expression, &self.zone)?;
+        if cron.next_after(Timestamp::now()).is_none() {
+            return Err(Error::Invalid(format!("the schedule {expression} never fires")));
+        }
+        if let Some(user) = user.filter(|user| *user != self.user) {
+            let ours = &self.user;
+            return Err(Error::Invalid(format!(
+                "it runs as {user}, but jobs run as {ours} (see --user)"
+            )));
+        }
+        if user.is_none() && program == "root" {
+            return Err(Error::invalid("it seems to have a user column; give --system"));
+        }
+        if program.chars().all(|c| c.is_ascii_digit() || "*?/,-".contains(c)) {
+            return Err(Error::invalid("a crontab has five time fields, and this has more"));
+        }
+
+        let (script, stdin) = split_input(rest);
+        let shell = self.env.get("SHELL").map_or("/bin/sh", String::as_str);
+        let (env, cwd) = (self.env.clone(), Some("~".to_owned()));
+        let command = Command { env, cwd, stdin, ..Command::new([shell, "-c", &script]) };
+        let name = self.name(program, &format!("{} {rest}", expression.to_lowercase()));
+        let job = Job::new(name, Schedule::Cron(cron), Action::Command(command));
+        job.validate().map(|()| job)
+    }
+
+    /// A name that depends on the line and not on its place, so that importing again adds nothing.
+    fn name(&mut self, program: &str, line: &str) -> String {
+        let program = program.rsplit('/').next().unwrap_or_default().chars();
+        let program: String =
+            program.filter(|c| c.is_alphanumeric() || "-_.".contains(*c)).take(24).collect();
+        let name = format!("{}:{program}-{:08x}", self.group, stable_hash(line.as_bytes()) >> 32);
+        match self.names.entry(name.clone()).and_modify(|times| *times += 1).or_insert(1) {
+            1 => name,
+            times => format!("{name}-{times}"),
+        }
+    }
+}
+
+/// Reads `NAME = value`. Quotes around either are dropped, and nothing is expanded.
+fn variable(line: &str) -> Option<(&str, &str)> {
+    let (name, value) = line.split_once('=')?;
+    let name = unquote(name);
+    (!name.is_empty() && !name.contains(char::is_whitespace)).then(|| (name, unquote(value)))
+}
+
+fn unquote(text: &str) -> &str {
+    let text = text.trim();
+    let inside = |quote| text.strip_prefix(quote)?.strip_suffix(quote);
+    inside('"').or_else(|| inside('\'')).unwrap_or(text)
+}
+
+fn word<'a>(text: &mut &'a str) -> &'a str {
+    let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+    *text = rest.trim_start();
+    word
+}
+
+/// A `%` ends the command, and each later one ends a line of its input. `\%` is a plain `%`.
+fn split_input(text: &str) -> (String, Option<String>) {
+    let (mut whole, mut characters) = (String::new(), text.chars());
+    while let Some(character) = characters.next() {
+        match character {
+            '%' => whole.push('\n'),
+            '\\' => match characters.next() {
+                Some('%') => whole.push('%'),
+                other => whole.extend(std::iter::once('\\').chain(other)),
+            },
+            plain => whole.push(plain),
+        }
+    }
+    match whole.split_once('\n') {
+        Some((command, input)) => {
+            let ending = if input.is_empty() || input.ends_with('\n') { "" } else { "\n" };
+            (command.to_owned(), Some(format!("{input}{ending}")))
+        }
+        None => (whole, None),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn jobs(text: &str) -> Vec<Job> {
+        parse(text, &Options::default()).unwrap().plan.jobs
+    }
+
+    fn command(job: &Job) -> &Command {
+        let Action::Command(command) = &job.action else { panic!("{job:?}") };
+        command
+    }
+
+    #[test]
+    fn variables_and_zones_reach_only_later_lines() {
+        let jobs =
+            jobs("@daily a\nSHELL=/bin/bash\nK = ' v '\nCRON_TZ=Asia/Tokyo\n5\t4 * * sun\tK=1  b");
+        assert_eq!(jobs[0].schedule.to_string(), "@daily (UTC)");
+        assert!(command(&jobs[0]).env.is_empty());
+        assert_eq!(jobs[1].schedule.to_string(), "5 4 * * sun (Asia/Tokyo)");
+        assert_eq!(command(&jobs[1]).argv, ["/bin/bash", "-c", "K=1  b"]);
+        assert_eq!(command(&jobs[1]).env["K"], " v ");
+    }
+
+    #[test]
+    fn percent_signs_start_and_break_the_input() {
+        let jobs = jobs(r"@daily mail -s $(date +\%F) \x%Hello,%100\% done");
+        assert_eq!(command(&jobs[0]).argv[2], r"mail -s $(date +%F) \x");
+        assert_eq!(command(&jobs[0]).stdin.as_deref(), Some("Hello,\n100% done\n"));
+    }
+
+    #[test]
+    fn names_survive_reordering_and_windows_and_repeats_stay_apart() {
+        let (clean, moved) = (
+            jobs("@daily /bin/a\n@hourly b\n"),
+            jobs("\u{feff}@hourly b \r\n\r\n # c\r\n@daily\t/bin/a"),
+        );
+        assert_eq!([&clean[0], &clean[1]], [&moved[1], &moved[0]]);
+        assert_eq!(jobs("@daily /bin/a\n@daily /bin/a")[1].name, format!("{}-2", clean[0].name));
+    }
+
+    #[test]
+    fn what_cannot_be_honoured_is_named_by_line_and_stops_the_import() {
+        let text = "@reboot ada a\n@daily bob b\n0 0 30 2 * ada c\nrubbish\n@daily ada d\nCRON_TZ=Oz\n@daily ada e";
+        let mut options = Options { system: true, user: Some("ada".into()), ..Options::default() };
+        let error = parse(text, &options).unwrap_err().to_string();
+        let expected = [
+            "1: @reboot",
+            "2: it runs as bob",
+            "3: the schedule",
+            "4: expected",
+            "7: unknown time zone",
+        ];
+        assert!(expected.iter().all(|line| error.contains(&format!("line {line}"))), "{error}");
+        options.skip_unsupported = true;
+        let kept = parse(text, &options).unwrap().plan.jobs;
+        assert_eq!(kept.iter().map(|job| &command(job).argv[2]).collect::<Vec<_>>(), ["d"]);
+    }
+
+    #[test]
+    fn an_extra_column_is_not_taken_for_the_command() {
+        for line in ["0 0 4 * * * backup", "0 4 * * * root backup"] {
+            assert!(parse(line, &Options::default()).unwrap_err().to_string().contains("line 1"));
+        }
+    }
+}
