@@ -34,6 +34,8 @@ impl Locks {
                 let etcd = etcd.map_err(crate::StoreError::new)?;
                 Box::new(store::etcd::Etcd::open(etcd, &url.path, trips).await?)
             }
+            #[cfg(feature = "zookeeper")]
+            StoreKind::ZooKeeper => Box::new(store::zookeeper::ZooKeeper::open(url, trips).await?),
             #[allow(unreachable_patterns)]
             kind => return Err(not_built(kind)),
         };

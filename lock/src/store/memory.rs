@@ -1,4 +1,4 @@
-//! Locks within one process, for users' own tests. It follows Tokio's clock, paused or not.
+//! Locks within one process, for users' own tests.
 //!
 //! Each `memory://` is a store of its own. Clients that give the same `memory:///NAME` share one,
 //! and stand for separate processes.

@@ -8,12 +8,14 @@ pub mod etcd;
 mod mailbox;
 #[cfg(feature = "memory")]
 pub mod memory;
-mod path;
+#[cfg(any(feature = "etcd", feature = "zookeeper"))]
+mod ordered;
 #[cfg(feature = "redis")]
 pub mod redis;
 #[cfg(feature = "redlock")]
 pub mod redlock;
-mod session;
+#[cfg(feature = "zookeeper")]
+pub mod zookeeper;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,10 +25,6 @@ use tokio::time::Instant;
 
 use crate::StoreError;
 use crate::terms::{Lease, Terms};
-
-/// A lock that was free is not watched until it has been held this long, since a watch costs the
-/// store about as much as the lock did.
-const WATCH_AFTER: Duration = Duration::from_millis(20);
 
 /// Who holds a name, and how many wait for it.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

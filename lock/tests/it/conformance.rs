@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::bed::{Bed, SHORT_TTL, Store, metric};
 
-on_back_ends!([memory, redis, redlock, etcd] [
+on_back_ends!([memory, redis, redlock, etcd, zookeeper] [
     a_held_lock_is_busy_until_it_is_released,
     tasks_and_clients_exclude_each_other_and_tokens_rise,
     waiters_are_served_in_order_and_clients_take_turns,

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::Cluster;
 use super::writer::{Outcome, Request, Writer};
 use crate::StoreError;
-use crate::store::session::Link;
+use crate::store::ordered::Link;
 use crate::terms::request_timeout;
 
 const MOST_QUEUED: usize = 1 << 16;
@@ -26,7 +26,7 @@ pub struct SharedLease {
 }
 
 impl SharedLease {
-    pub async fn grant(cluster: &Cluster, ttl: Duration) -> Result<Self, StoreError> {
+    pub(super) async fn grant(cluster: &Cluster, ttl: Duration) -> Result<Self, StoreError> {
         let etcd = cluster.etcd.with_timeout(request_timeout(ttl));
         let cluster = Cluster { etcd, ..cluster.clone() };
         let seconds = ttl.as_secs_f64().ceil() as i64;

@@ -7,9 +7,8 @@
 //! It assumes that a lease is not revoked early. A frozen leader that wakes can do that, and then
 //! the holder hears of it through its watch; `fence::etcd_compare` refuses its writes meanwhile.
 
+mod key;
 mod lease;
-mod place;
-mod queue;
 mod watcher;
 mod writer;
 
@@ -21,17 +20,17 @@ use baton_common::etcd::EtcdError;
 use etcd_client::{Compare, CompareOp, GetOptions, Txn, TxnOp, TxnOpResponse};
 use prometheus_client::metrics::counter::Counter;
 
+use self::key::Key;
 use self::lease::SharedLease;
-use self::place::EtcdPlace;
 use self::watcher::Watcher;
-use super::session::Sessions;
-use super::{Holder, Place, Status, Store, path, random_id};
+use super::ordered::{OrderedPlace, Sessions, path};
+use super::{Holder, Place, Status, Store, random_id};
 use crate::StoreError;
 use crate::terms::Terms;
 
 pub struct Etcd(Arc<Shared>);
 
-struct Shared {
+pub struct Shared {
     cluster: Cluster,
     sessions: Sessions<SharedLease>,
     watcher: Watcher,
@@ -62,7 +61,11 @@ impl Etcd {
 #[async_trait]
 impl Store for Etcd {
     fn place(&self, name: &Arc<str>, terms: Terms) -> Box<dyn Place> {
-        Box::new(EtcdPlace::new(Arc::clone(&self.0), self.0.cluster.folder(name).into(), terms))
+        Box::new(OrderedPlace::<Key>::new(
+            Arc::clone(&self.0),
+            self.0.cluster.folder(name).into(),
+            terms,
+        ))
     }
 
     async fn inspect(&self, name: &str) -> Result<Status, StoreError> {

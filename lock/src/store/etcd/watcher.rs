@@ -8,20 +8,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use baton_common::etcd::{Etcd, EtcdError};
-use etcd_client::{WatchOptions, WatchRequestSender, WatchResponse, WatchResponseStream};
+use etcd_client::{
+    EventType, WatchOptions, WatchRequestSender, WatchResponse, WatchResponseStream,
+};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{interval, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::store::mailbox::{Mailbox, PostOffice};
+use crate::store::mailbox::PostOffice;
+use crate::store::ordered::{Change, Changes};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 const OPEN_WITHIN: Duration = Duration::from_secs(3);
 const RETRY_AFTER: Duration = Duration::from_millis(100);
-
-pub type Changes = Mailbox<Arc<str>, Arc<WatchResponse>>;
 
 pub struct Watcher {
     shared: Arc<Shared>,
@@ -29,7 +30,7 @@ pub struct Watcher {
 }
 
 struct Shared {
-    post: Arc<PostOffice<Arc<str>, Arc<WatchResponse>>>,
+    post: Arc<PostOffice<Arc<str>, Arc<[Change]>>>,
     watches: Mutex<Watches>,
     added: Notify,
 }
@@ -129,7 +130,7 @@ impl Shared {
             }
             match folder {
                 Some(folder) if response.created() => self.post.report_missed(&folder),
-                Some(folder) => self.post.send(&folder, &Arc::new(response)),
+                Some(folder) => self.post.send(&folder, &changes(&response)),
                 None => {}
             }
         }
@@ -145,6 +146,15 @@ impl Shared {
         unsent.retain(|(id, _)| folders.contains_key(id));
         idle
     }
+}
+
+fn changes(response: &WatchResponse) -> Arc<[Change]> {
+    let change = |event: &etcd_client::Event| {
+        let key = event.kv()?;
+        let order = (event.event_type() == EventType::Put).then_some(key.create_revision());
+        Some(Change { key: key.key().to_vec(), order, revision: key.mod_revision() })
+    };
+    response.events().iter().filter_map(change).collect()
 }
 
 fn options(id: i64) -> Option<WatchOptions> {

@@ -13,8 +13,7 @@ use etcd_client::{Compare, CompareOp, GetOptions, PutOptions, Txn, TxnOp, TxnOpR
 use futures_util::future::join_all;
 
 use super::Cluster;
-use super::queue::Queue;
-use crate::store::path;
+use crate::store::ordered::{Queue, Reply, Verb, in_groups, path};
 
 /// etcd takes 128 operations, counting a nested list's too, and a request is at most two.
 const REQUESTS_PER_TXN: usize = 60;
@@ -24,20 +23,6 @@ pub struct Request {
     pub verb: Verb,
     pub folder: Arc<str>,
     pub key: Arc<str>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Verb {
-    /// Puts the key if the folder is empty.
-    Try,
-    Join,
-    Read,
-    Leave,
-}
-
-pub enum Reply {
-    Queue(Queue),
-    Left { was_there: bool },
 }
 
 pub type Outcome = Result<Reply, EtcdError>;
@@ -51,15 +36,13 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(cluster: Cluster, lease: i64) -> Self {
+    pub(super) fn new(cluster: Cluster, lease: i64) -> Self {
         let barrier = path::record(&cluster.root, &format!("/barrier/{lease:x}"));
         Self { cluster, lease, barrier, barrier_version: Some(0) }
     }
 
     pub async fn run(mut self, mut requests: Batches<Request, Outcome>) {
-        while let Some(mut calls) = requests.next(REQUESTS_PER_TXN * TXNS_IN_FLIGHT).await {
-            // A place has one live request, so this leaves no key twice in a transaction.
-            calls.retain(|call| !call.reply.caller_has_gone());
+        while let Some(calls) = requests.next(REQUESTS_PER_TXN * TXNS_IN_FLIGHT).await {
             let version = match self.barrier_version {
                 Some(version) => Ok(version),
                 None => self.raise_barrier().await,
@@ -71,11 +54,8 @@ impl Writer {
                     continue;
                 }
             };
-            let mut calls = calls.into_iter().peekable();
-            let txns = std::iter::from_fn(|| {
-                calls.peek()?;
-                Some(self.commit(calls.by_ref().take(REQUESTS_PER_TXN).collect(), version))
-            });
+            let groups = in_groups(calls, REQUESTS_PER_TXN);
+            let txns = groups.into_iter().map(|calls| self.commit(calls, version));
             let certain = join_all(txns).await.into_iter().all(|certain| certain);
             self.barrier_version = certain.then_some(version);
         }
@@ -110,7 +90,11 @@ impl Writer {
         };
         let revision = reply.header().map_or(0, |header| header.revision());
         let replies = reply.op_responses().into_iter().filter_map(|step| match step {
-            TxnOpResponse::Get(found) => Some(Reply::Queue(Queue::new(found.kvs(), revision))),
+            TxnOpResponse::Get(found) => {
+                let keys =
+                    found.kvs().iter().map(|key| (key.create_revision(), key.key().to_vec()));
+                Some(Reply::Queue(Queue::new(keys, revision)))
+            }
             TxnOpResponse::Delete(gone) => Some(Reply::Left { was_there: gone.deleted() > 0 }),
             TxnOpResponse::Put(_) | TxnOpResponse::Txn(_) => None,
         });

@@ -1,0 +1,87 @@
+//! Passwords, users and TLS.
+
+use std::time::Duration;
+
+use baton_lock::{Error, connect};
+use baton_testbed::{Etcd, Login, Redis, RedisCluster, Security, Server, Transport};
+
+use crate::bed::{Bed, LONG_TTL, Store};
+use crate::hand_over;
+
+const USER_OVER_TLS: Security = Security { login: Login::User, transport: Transport::Tls };
+const PASSWORD: Security = Security { login: Login::Password, transport: Transport::Plain };
+
+async fn works(url: &str) {
+    hand_over("a", &connect(url).await.unwrap(), &connect(url).await.unwrap()).await;
+}
+
+async fn refusal(url: &str, server: &Server) -> String {
+    let error = connect(url).await.unwrap_err();
+    let shown = format!("{error} {error:?}");
+    assert!(!shown.contains(server.secrets().password()), "{shown}");
+    shown.to_lowercase()
+}
+
+async fn admits_only_the_right_password_and_authority(server: &Server, on_wrong_password: &str) {
+    let (url, password) = (server.url(), server.secrets().password());
+    works(&url).await;
+    assert!(!format!("{:?}", connect(&url).await.unwrap()).contains(password));
+    let wrong_password = refusal(&url.replace(password, &format!("{password}x")), server).await;
+    assert!(wrong_password.contains(on_wrong_password), "{wrong_password}");
+    let wrong_authority = refusal(&url.replace("ca.pem", "client.pem"), server).await;
+    assert!(wrong_authority.contains("certificate"), "{wrong_authority}");
+}
+
+#[tokio::test]
+async fn redis_takes_a_user_and_tls() {
+    let redis = Redis::start_secured(USER_OVER_TLS, &[]).await.unwrap();
+    admits_only_the_right_password_and_authority(&redis, "auth").await;
+}
+
+#[tokio::test]
+async fn a_redis_cluster_takes_a_user_and_tls() {
+    let cluster = RedisCluster::start_with(0, USER_OVER_TLS).await.unwrap();
+    works(&cluster.url()).await;
+}
+
+#[tokio::test]
+async fn a_redis_user_without_our_channels_is_refused_at_start_up() {
+    let redis = Redis::start_secured(PASSWORD, &[]).await.unwrap();
+    redis
+        .query::<()>(&["ACL", "SETUSER", "ann", "on", ">pw", "~*", "+@all", "resetchannels"])
+        .await
+        .unwrap();
+    let url = format!("redis://ann:pw@{}", redis.addr());
+    assert!(refusal(&url, &redis).await.contains("channel"));
+    redis.query::<()>(&["ACL", "SETUSER", "ann", "&baton-lock:*"]).await.unwrap();
+    works(&url).await;
+}
+
+#[tokio::test]
+async fn etcd_takes_a_user_and_a_client_certificate() {
+    let security = Security { transport: Transport::MutualTls, ..USER_OVER_TLS };
+    let etcd = Etcd::start_secured(security, &[]).await.unwrap();
+    admits_only_the_right_password_and_authority(&etcd, "password").await;
+}
+
+#[tokio::test]
+async fn an_etcd_auth_token_that_is_no_longer_valid_is_renewed_unnoticed() {
+    let etcd = Etcd::start_secured(PASSWORD, &["--auth-token-ttl=1"]).await.unwrap();
+    let (ours, theirs) = (connect(&etcd.url()).await.unwrap(), connect(&etcd.url()).await.unwrap());
+    hand_over("a", &ours, &theirs).await;
+    let guard = ours.with_ttl(LONG_TTL).lock("kept").await.unwrap();
+    // Asking whether a token has expired would renew it.
+    tokio::time::sleep(Duration::from_millis(2500)).await;
+    hand_over("b", &ours, &theirs).await;
+    guard.release().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_zookeeper_prefix_belongs_to_the_user_who_first_used_it() {
+    let Bed { store: Store::ZooKeeper(zookeeper), name } = Bed::zookeeper().await else {
+        unreachable!()
+    };
+    works(&format!("zk://ann:right@{}/{name}", zookeeper.addr())).await;
+    let intruder = connect(&format!("zk://ann:wrong@{}/{name}", zookeeper.addr())).await;
+    assert!(matches!(intruder, Err(Error::Unavailable(_))), "{intruder:?}");
+}

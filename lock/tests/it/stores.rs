@@ -1,0 +1,210 @@
+//! What is particular to one store.
+
+use std::time::Duration;
+
+use baton_lock::{Error, Locks, Lost, connect, fence};
+use baton_testbed::{Etcd, Proxy, Redis, eventually};
+use etcd_client::{Txn, TxnOp};
+
+use crate::bed::{Bed, LONG_TTL, SHORT_TTL, Store, queue_up, volatile_redis};
+
+#[tokio::test]
+async fn redis_recovers_from_a_flushed_script_cache_and_an_empty_restart_and_tokens_still_rise() {
+    let redis = volatile_redis().await;
+    let locks = connect(&redis.url()).await.unwrap().with_ttl(LONG_TTL);
+    let flush = async || redis.query::<()>(&["SCRIPT", "FLUSH"]).await.unwrap();
+    let first = locks.lock("a").await.unwrap();
+    flush().await;
+    first.refresh().await.unwrap();
+    flush().await;
+    assert_eq!(locks.inspect("a").await.unwrap().holder.unwrap().token, Some(first.token()));
+
+    let waiter = queue_up("a", &locks, &connect(&redis.url()).await.unwrap()).await;
+    redis.restart().await.unwrap();
+    assert_eq!(first.lost().await, Lost::Revoked);
+    let second = waiter.await.unwrap();
+    assert!(second.token() > first.token() && second.issuer() == first.issuer());
+    flush().await;
+    second.release().await.unwrap();
+    let keys: Vec<String> = redis.query(&["KEYS", "*"]).await.unwrap();
+    assert!(
+        keys.iter().all(|key| key.ends_with(":token") || key.contains(":barrier:")),
+        "{keys:?}"
+    );
+}
+
+#[tokio::test]
+async fn a_lock_outlives_a_restart_of_a_durable_redis() {
+    let redis = Redis::start().await.unwrap();
+    let locks = connect(&redis.url()).await.unwrap().with_ttl(LONG_TTL);
+    let guard = locks.lock("a").await.unwrap();
+    redis.restart().await.unwrap();
+    eventually("the lock is renewed", async || guard.refresh().await).await;
+    guard.release().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_redis_key_of_another_type_holds_the_name_and_is_left_alone() {
+    let Bed { store: Store::Redis(redis), name } = Bed::redis().await else { unreachable!() };
+    let locks = connect(&redis.url()).await.unwrap().with_ttl(LONG_TTL);
+    redis.query::<()>(&["HSET", &name, "owner", "redisson"]).await.unwrap();
+    assert_eq!(locks.try_lock(&name).await.unwrap_err(), Error::Busy);
+    let waiter = queue_up(&name, &locks, &locks).await;
+    assert_eq!(redis.query::<String>(&["HGET", &name, "owner"]).await.unwrap(), "redisson");
+    redis.query::<()>(&["DEL", &name]).await.unwrap();
+    waiter.await.unwrap().release().await.unwrap();
+}
+
+#[tokio::test]
+async fn the_redis_fence_refuses_an_older_token_of_the_same_issuer_only() {
+    let Bed { store: Store::Redis(redis), name } = Bed::redis().await else { unreachable!() };
+    let script = format!("{} return fence(KEYS[1], ARGV[1], ARGV[2]) and 1 or 0", fence::LUA);
+    for (issuer, token, passes) in [
+        ("redis", "9007199254740990", true),
+        ("redis", "9007199254740990", true),
+        ("redis", "9007199254740989", false),
+        ("etcd:1", "7", true),
+        ("redis", "9007199254740989", false),
+        ("redis", "9007199254740991", true),
+    ] {
+        let passed: bool =
+            redis.query(&["EVAL", &script, "1", &name, issuer, token]).await.unwrap();
+        assert_eq!(passed, passes, "{issuer} {token}");
+    }
+}
+
+#[tokio::test]
+async fn a_client_or_pool_that_the_program_has_takes_the_same_locks() {
+    let Bed { store: Store::Redis(redis), name } = Bed::redis().await else { unreachable!() };
+    let by_client = Locks::from_redis(&redis::Client::open(redis.url()).unwrap()).await.unwrap();
+    let pool = deadpool_redis::Config::from_url(redis.url()).create_pool(None).unwrap();
+    let by_pool = Locks::from_redis_pool(pool).await.unwrap();
+    crate::hand_over(&name, &by_client, &by_pool).await;
+    crate::hand_over(&name, &by_pool, &by_client).await;
+
+    let Bed { store: Store::Etcd(etcd), name } = Bed::etcd().await else { unreachable!() };
+    let client = etcd_client::Client::connect([etcd.addr().to_string()], None).await.unwrap();
+    let by_client = Locks::from_etcd(client, "team").await.unwrap();
+    crate::hand_over(&name, &by_client, &connect(&format!("{}/team", etcd.url())).await.unwrap())
+        .await;
+}
+
+async fn redlock() -> ([Redis; 3], String) {
+    let servers: [Redis; 3] =
+        tokio::join!(volatile_redis(), volatile_redis(), volatile_redis()).into();
+    let hosts = servers.each_ref().map(|server| server.addr().to_string());
+    (servers, format!("redlock://{}", hosts.join(",")))
+}
+
+#[tokio::test]
+async fn a_redlock_lives_while_its_servers_restart_one_by_one_but_not_two_at_once() {
+    let (servers, url) = redlock().await;
+    let locks = connect(&url).await.unwrap().with_ttl(LONG_TTL);
+    let guard = locks.lock("a").await.unwrap();
+    for server in &servers {
+        server.restart().await.unwrap();
+        eventually("the lock is on that server again", async || {
+            guard.check().unwrap();
+            guard.refresh().await.is_ok() && server.query(&["EXISTS", "a"]).await.unwrap()
+        })
+        .await;
+    }
+    for server in &servers[..2] {
+        server.query::<()>(&["FLUSHALL"]).await.unwrap();
+    }
+    assert_eq!(guard.refresh().await, Err(Lost::Revoked.into()));
+}
+
+#[tokio::test]
+async fn a_redlock_does_not_wait_for_a_server_that_hangs() {
+    let (servers, url) = redlock().await;
+    servers[0].pause();
+    let (ours, theirs) = (connect(&url).await.unwrap(), connect(&url).await.unwrap());
+    // A wait for the hung server would take seconds each time, and this would not end in time.
+    let turns = async {
+        for _ in 0..30 {
+            crate::hand_over("a", &ours, &theirs).await;
+        }
+    };
+    crate::in_time(turns).await;
+}
+
+#[tokio::test]
+async fn redlock_tokens_rise_when_the_majority_changes_and_one_counter_was_far_ahead() {
+    let (servers, url) = redlock().await;
+    let far_ahead = 1u64 << 52;
+    let counter = ["SET", "baton-lock:{3560}:token", &far_ahead.to_string()];
+    servers[0].query::<()>(&counter).await.unwrap();
+    let locks = connect(&url).await.unwrap();
+    servers[2].kill();
+    let first = locks.run("a", async |guard| guard.token()).await.unwrap();
+    servers[2].restart().await.unwrap();
+    servers[0].kill();
+    let second = locks.run("a", async |guard| guard.token()).await.unwrap();
+    assert!(far_ahead < first && first < second, "{first} {second}");
+}
+
+#[tokio::test]
+async fn an_etcd_waiter_keeps_its_place_when_etcd_compacts_past_its_watch() {
+    let etcd = Etcd::start().await.unwrap();
+    let (proxy, raw) = (Proxy::start(etcd.addr()).await.unwrap(), etcd.client().await.unwrap());
+    let client = async |url: String| connect(&url).await.unwrap().with_ttl(LONG_TTL);
+    let (holder, behind_proxy) = (client(etcd.url()).await, client(etcd.url_via(&proxy)).await);
+    let guard = holder.lock("a").await.unwrap();
+    let first = queue_up("a", &holder, &behind_proxy).await;
+    let second = queue_up("a", &holder, &client(etcd.url()).await).await;
+
+    proxy.cut();
+    guard.release().await.unwrap();
+    let written = raw.txn(Txn::new().and_then([TxnOp::put("other", "", None)])).await.unwrap();
+    let revision = written.header().unwrap().revision();
+    raw.call(async |mut raw| raw.compact(revision, None).await).await.unwrap();
+    proxy.heal();
+    let first = first.await.unwrap();
+    assert!(!second.is_finished());
+    drop(first);
+    second.await.unwrap().release().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_revoked_etcd_lease_fails_the_fence_loses_the_guard_and_is_replaced() {
+    let bed = Bed::etcd().await;
+    let Store::Etcd(etcd) = bed.store else { unreachable!() };
+    let (locks, raw) = (bed.client().await, etcd.client().await.unwrap());
+    let passes = async |compare| raw.txn(Txn::new().when([compare])).await.unwrap().succeeded();
+    let guard = locks.lock(&bed.name).await.unwrap();
+    let compare = fence::etcd_compare(&guard).unwrap();
+    assert!(passes(compare.clone()).await);
+
+    let lease = raw.list(&*bed.name).await.unwrap().entries[0].lease();
+    raw.call(async |mut raw| raw.lease_revoke(lease).await).await.unwrap();
+    assert_eq!(guard.lost().await, Lost::Revoked);
+    drop(guard);
+    let next = locks.lock(&bed.name).await.unwrap();
+    let old_of_same_lease = fence::etcd_compare(&next).unwrap();
+    next.release().await.unwrap();
+    let last = locks.lock(&bed.name).await.unwrap();
+    assert!(!passes(compare).await && !passes(old_of_same_lease).await);
+    assert!(passes(fence::etcd_compare(&last).unwrap()).await);
+
+    let in_memory = connect("memory://").await.unwrap().lock("a").await.unwrap();
+    assert!(matches!(fence::etcd_compare(&in_memory), Err(Error::Invalid(_))));
+}
+
+#[tokio::test]
+async fn a_zookeeper_node_of_a_session_that_we_gave_up_is_not_adopted() {
+    let bed = Bed::zookeeper().await;
+    let ((ours, links), observer) = (bed.proxied_client().await, bed.client().await);
+    let ours = ours.with_ttl(SHORT_TTL);
+    ours.lock(&bed.name).await.unwrap().release().await.unwrap();
+    // The server goes on hearing from the session, and so keeps its node, while we hear nothing.
+    links.each(Proxy::drop_replies);
+    let holder = async || observer.inspect(&bed.name).await.unwrap().holder;
+    let (refused, orphan) =
+        tokio::join!(ours.lock(&bed.name), eventually("the node is made", holder));
+    assert!(matches!(refused, Err(Error::Unavailable(_))), "{refused:?}");
+    links.each(Proxy::heal);
+    let wait = async || ours.lock_timeout(&bed.name, Duration::from_secs(30)).await;
+    let guard = eventually("the lock is granted", wait).await;
+    assert!(Some(guard.token()) > orphan.token);
+}
