@@ -22,12 +22,12 @@ async fn refusal(url: &str, server: &Server) -> String {
     shown.to_lowercase()
 }
 
-async fn admits_only_the_right_password_and_authority(server: &Server, on_wrong_password: &str) {
+async fn admits_only_the_right_password_and_authority(server: &Server) {
     let (url, password) = (server.url(), server.secrets().password());
     works(&url).await;
     assert!(!format!("{:?}", connect(&url).await.unwrap()).contains(password));
     let wrong_password = refusal(&url.replace(password, &format!("{password}x")), server).await;
-    assert!(wrong_password.contains(on_wrong_password), "{wrong_password}");
+    assert!(wrong_password.contains("password"), "{wrong_password}");
     let wrong_authority = refusal(&url.replace("ca.pem", "client.pem"), server).await;
     assert!(wrong_authority.contains("certificate"), "{wrong_authority}");
 }
@@ -35,7 +35,7 @@ async fn admits_only_the_right_password_and_authority(server: &Server, on_wrong_
 #[tokio::test]
 async fn redis_takes_a_user_and_tls() {
     let redis = Redis::start_secured(USER_OVER_TLS, &[]).await.unwrap();
-    admits_only_the_right_password_and_authority(&redis, "auth").await;
+    admits_only_the_right_password_and_authority(&redis).await;
 }
 
 #[tokio::test]
@@ -61,7 +61,7 @@ async fn a_redis_user_without_our_channels_is_refused_at_start_up() {
 async fn etcd_takes_a_user_and_a_client_certificate() {
     let security = Security { transport: Transport::MutualTls, ..USER_OVER_TLS };
     let etcd = Etcd::start_secured(security, &[]).await.unwrap();
-    admits_only_the_right_password_and_authority(&etcd, "password").await;
+    admits_only_the_right_password_and_authority(&etcd).await;
 }
 
 #[tokio::test]
