@@ -17,6 +17,8 @@ pub mod tls;
 pub mod url;
 #[cfg(feature = "watchdog")]
 pub mod watchdog;
+#[cfg(feature = "zookeeper")]
+pub mod zookeeper;
 
 /// An error and each of its causes on one line, since clients often hide the reason deep down.
 pub fn causes(error: &(dyn std::error::Error + 'static)) -> String {

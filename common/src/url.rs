@@ -7,7 +7,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use percent_encoding::percent_decode_str;
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use crate::tls::Tls;
 
@@ -84,6 +84,25 @@ impl FromStr for StoreUrl {
 }
 
 impl StoreUrl {
+    /// The whole URL, password and all, to hand to another process. Never log it.
+    pub fn with_secrets(&self) -> String {
+        let escaped = |part: &str| utf8_percent_encode(part, NON_ALPHANUMERIC).to_string();
+        let mut url = Self { path: escaped(&self.path), ..self.clone() }.to_string();
+        if let Some(password) = &self.password {
+            let user = escaped(self.user.as_deref().unwrap_or_default());
+            url = url.replacen("://", &format!("://{user}:{}@", escaped(password)), 1);
+        }
+        if let Some(Tls { ca, cert, key }) = &self.tls {
+            url += "?tls=true";
+            for (name, file) in [("ca", ca), ("cert", cert), ("key", key)] {
+                url.extend(
+                    file.iter().map(|file| format!("&{name}={}", escaped(&file.to_string_lossy()))),
+                );
+            }
+        }
+        url
+    }
+
     fn fault(&self) -> Option<&'static str> {
         use StoreKind::{Memory, Redis, RedisCluster, RedisSentinel, Redlock};
         let repeats =
@@ -188,6 +207,7 @@ mod tests {
         assert_eq!(url.password.as_deref(), Some("s3/c?r@t!"));
         assert_eq!(url.tls.as_ref().unwrap().ca, Some("ca.pem".into()));
         assert_eq!(format!("{url} {url:?}"), "etcd://a:2379 etcd://a:2379");
+        assert_eq!(url.with_secrets().parse(), Ok(url));
     }
 
     #[test]
