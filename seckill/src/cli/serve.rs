@@ -7,11 +7,12 @@ use std::time::Duration;
 use anyhow::Context;
 use axum::http::Uri;
 use baton_common::cli::{parse_duration, raise_file_limit, shutdown_signal};
-use baton_common::http::{self, AdminToken};
+use baton_common::http::{AdminToken, listen};
 use baton_common::url::{StoreKind, StoreUrl};
 use prometheus_client::registry::Registry;
 
 use crate::error::Error;
+use crate::http;
 use crate::metrics::Metrics;
 use crate::notify::Notifier;
 use crate::store::{Durability, Store};
@@ -65,12 +66,13 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     shop.locks.register_metrics(&mut registry);
 
     let shutdown = shutdown_signal()?;
-    let listener = http::listen(args.listen)?;
+    let listener = listen(args.listen)?;
     if let Some(url) = notify_url {
         Notifier::start(&shop.store, url, args.notify_timeout, metrics);
     }
     let admin = AdminToken::new(args.admin_token.as_deref());
-    http::serve(listener, crate::http::router(Arc::clone(&shop), &admin, registry), shutdown).await;
+    let router = http::router(Arc::clone(&shop), &admin, registry);
+    http::serve(listener, Arc::clone(&shop), router, shutdown).await;
     shop.close().await;
     Ok(())
 }

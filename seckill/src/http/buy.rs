@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::body::Body;
-use axum::extract::{Request, State};
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderValue, Method, Request, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use baton_common::http::Problem;
+use hyper::body::Incoming;
+use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::request::{Path, idempotency_key, json};
+use super::request::{idempotency_key, json};
 use crate::error::Error;
 use crate::item::one;
 use crate::limits;
@@ -39,9 +40,40 @@ struct Reply<'a> {
     detail: Option<&'a str>,
 }
 
+/// Serves `/seckill/{item}`. `item` is as it stands in the path.
+pub async fn buy(
+    shop: &Arc<Shop>,
+    item: &str,
+    request: Request<Incoming>,
+) -> Result<Response, Problem> {
+    let item = percent_decode_str(item).decode_utf8();
+    let item = item.map_err(|_| Problem::bad_request("an item's name must be UTF-8"))?;
+    limits::item_name(&item)?;
+    let purchase = match *request.method() {
+        Method::POST => named(request).await?,
+        Method::GET => anonymous(),
+        _ => {
+            return Ok(
+                (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "GET, POST")]).into_response()
+            );
+        }
+    };
+    let (started, cacheable) = (Instant::now(), purchase.anonymous);
+
+    let (outcome, mut response) = respond(shop.buy(&item, purchase).await);
+
+    if cacheable {
+        response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    }
+    shop.metrics.purchases.get_or_create(&[("outcome", outcome)]).inc();
+    shop.metrics.latency.observe(started.elapsed().as_secs_f64());
+    Ok(response)
+}
+
 /// Buys units for a buyer.
 #[utoipa::path(
     post,
+    operation_id = "buy",
     path = "/seckill/{item}",
     params(
         ("item" = String, Path),
@@ -62,19 +94,16 @@ struct Reply<'a> {
         (status = 422, description = "The key was used for a different quantity"),
     ),
 )]
-pub async fn buy(
-    State(shop): State<Arc<Shop>>,
-    Path(item): Path<String>,
-    request: Request,
-) -> Result<Response, Problem> {
+async fn named(request: Request<Incoming>) -> Result<Purchase, Problem> {
     let key = idempotency_key(request.headers())?;
-    let Wanted { buyer, quantity } = json(request.into_body()).await?;
-    answer(&shop, &item, Purchase::new(buyer, quantity, key)?).await
+    let Wanted { buyer, quantity } = json(Body::new(request.into_body())).await?;
+    Ok(Purchase::new(buyer, quantity, key)?)
 }
 
 /// Buys one unit as a new buyer, if the item is anonymous.
 #[utoipa::path(
     get,
+    operation_id = "buy_anonymously",
     path = "/seckill/{item}",
     params(("item" = String, Path)),
     responses(
@@ -82,27 +111,8 @@ pub async fn buy(
         (status = 405, description = "The item is not anonymous"),
     ),
 )]
-pub async fn buy_anonymously(
-    State(shop): State<Arc<Shop>>,
-    Path(item): Path<String>,
-) -> Result<Response, Problem> {
-    let mut response = answer(&shop, &item, Purchase::anonymous()).await?;
-    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    Ok(response)
-}
-
-/// Without this, `HEAD` would run the `GET` handler and buy a unit.
-pub async fn never_buy() -> impl IntoResponse {
-    (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "GET, POST")])
-}
-
-async fn answer(shop: &Arc<Shop>, item: &str, purchase: Purchase) -> Result<Response, Problem> {
-    limits::item_name(item)?;
-    let started = Instant::now();
-    let (outcome, response) = respond(shop.buy(item, purchase).await);
-    shop.metrics.purchases.get_or_create(&[("outcome", outcome)]).inc();
-    shop.metrics.latency.observe(started.elapsed().as_secs_f64());
-    Ok(response)
+fn anonymous() -> Purchase {
+    Purchase::anonymous()
 }
 
 fn respond(answer: Answer) -> (&'static str, Response) {

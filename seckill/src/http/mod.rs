@@ -8,17 +8,44 @@ mod request;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderValue, Request, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, post, put};
 use baton_common::http::{AdminToken, Problem, ops_routes};
+use hyper::body::Incoming;
 use prometheus_client::registry::Registry;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tower::ServiceExt;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 
 use crate::error::Error;
 use crate::strategy::Shop;
 
+/// Serves until `shutdown`, and then finishes the requests in hand.
+pub async fn serve(
+    listener: TcpListener,
+    shop: Arc<Shop>,
+    router: Router,
+    shutdown: CancellationToken,
+) {
+    let shared = Arc::new((shop, router));
+    let service = tower::service_fn(move |request: Request<Incoming>| {
+        let shared = Arc::clone(&shared);
+        async move {
+            let ((shop, router), uri) = (&*shared, request.uri().clone());
+            // Purchases are nearly all of the traffic, so they skip the router.
+            match uri.path().strip_prefix("/seckill/").filter(|item| !item.contains('/')) {
+                Some(item) => Ok(buy::buy(shop, item, request).await.into_response()),
+                None => router.clone().oneshot(request).await,
+            }
+        }
+    });
+    baton_common::http::serve(listener, service, shutdown).await;
+}
+
+/// Every route but the purchase.
 pub fn router(shop: Arc<Shop>, admin: &AdminToken, registry: Registry) -> Router {
     let admin_routes = Router::new()
         .route("/items", get(items::list))
@@ -34,7 +61,6 @@ pub fn router(shop: Arc<Shop>, admin: &AdminToken, registry: Registry) -> Router
         }
     };
     Router::new()
-        .route("/seckill/{item}", post(buy::buy).get(buy::buy_anonymously).head(buy::never_buy))
         .route("/items/{item}", get(items::show))
         .merge(admin.protect(admin_routes))
         .with_state(shop)
@@ -47,8 +73,8 @@ fn openapi() -> String {
     #[openapi(
         info(title = "Baton flash sale", description = "Errors are RFC 9457 problems."),
         paths(
-            buy::buy,
-            buy::buy_anonymously,
+            buy::named,
+            buy::anonymous,
             items::list,
             items::create,
             items::show,

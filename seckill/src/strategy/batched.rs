@@ -71,27 +71,35 @@ impl Seller {
     }
 
     async fn run(mut self) {
-        while let Some(mut calls) = self.next_batch().await {
-            let deadline = calls[0].request.1.deadline;
-            if self.selling && self.guard.is_none() {
-                // Locking first lets the batch grow while we wait. `sell` reports any failure.
-                self.guard = self.lock(deadline).await.ok();
-                self.queue.fill(&mut calls, limits::BATCH);
-            }
-            let (purchases, callers): (Vec<_>, Vec<_>) = calls
-                .into_iter()
-                .filter(|call| !call.reply.caller_has_gone())
-                .map(|Call { request: (purchase, seat), reply }| (purchase, (reply, seat)))
-                .unzip();
-            self.shop.metrics.batch_size.observe(purchases.len() as f64);
-
-            let outcomes = self.sell(&purchases, deadline).await;
-            if self.guard.as_ref().is_some_and(|guard| guard.has_waiters() || !self.selling) {
+        while let Some(calls) = self.next_batch().await {
+            self.serve(calls).await;
+            if !self.selling {
                 self.release();
+            } else if self.guard.as_ref().is_some_and(Guard::has_waiters) {
+                // Take turns. Asking again at once shares the release's round trip.
+                self.release();
+                self.guard = self.lock(self.shop.store.deadline()).await.ok();
             }
-            for (at, (reply, _seat)) in callers.into_iter().enumerate() {
-                reply.send(outcomes.as_ref().map(|all| all[at]).map_err(Error::clone));
-            }
+        }
+    }
+
+    async fn serve(&mut self, mut calls: Vec<Call<Buyer, Answer>>) {
+        let deadline = calls[0].request.1.deadline;
+        if self.selling && self.guard.is_none() {
+            // Locking before the read lets the batch grow meanwhile. `sell` reports any failure.
+            self.guard = self.lock(deadline).await.ok();
+            self.queue.fill(&mut calls, limits::BATCH);
+        }
+        calls.retain(|call| !call.reply.caller_has_gone());
+        let (purchases, callers): (Vec<_>, Vec<_>) = calls
+            .into_iter()
+            .map(|Call { request: (purchase, seat), reply }| (purchase, (reply, seat)))
+            .unzip();
+        self.shop.metrics.batch_size.observe(purchases.len() as f64);
+
+        let outcomes = self.sell(&purchases, deadline).await;
+        for (at, (reply, _seat)) in callers.into_iter().enumerate() {
+            reply.send(outcomes.as_ref().map(|all| all[at]).map_err(Error::clone));
         }
     }
 
