@@ -34,10 +34,14 @@ impl<T> Reconnecting<T> {
             return Ok(live);
         }
         // Boxed, or every request's future would carry the dialling state.
-        let connection = Box::pin(dial()).await?;
+        Ok(self.replace(Box::pin(dial()).await?))
+    }
+
+    /// Makes `connection` the current one. Requests on the old one run their course.
+    pub fn replace(&self, connection: T) -> Arc<Live<T>> {
         let live = Arc::new(Live { connection, retired: CancellationToken::new() });
         *self.current.write() = Some(Arc::clone(&live));
-        Ok(live)
+        live
     }
 
     fn usable(&self) -> Option<Arc<Live<T>>> {

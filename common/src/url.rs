@@ -103,6 +103,23 @@ impl StoreUrl {
         url
     }
 
+    /// Adds the likely cause to a failure to connect. Servers are terse with strangers: most just
+    /// hang up on a client that gets TLS wrong.
+    pub fn with_advice(&self, failure: String) -> String {
+        let says = |words: &[&str]| words.iter().any(|word| failure.to_lowercase().contains(word));
+        let hung_up = says(&["reset", "broken pipe", "closed", "alert", "connection error"]);
+        let advice = if says(&["noauth", "user name is empty"]) {
+            "it wants USER:PASSWORD@ or :PASSWORD@ in the URL"
+        } else if hung_up && self.tls.is_none() {
+            "if it speaks TLS, add ?tls=true or ?ca=FILE to the URL"
+        } else if hung_up {
+            "if it wants a client certificate, check cert= and key= in the URL"
+        } else {
+            return failure;
+        };
+        format!("{failure} ({advice})")
+    }
+
     fn fault(&self) -> Option<&'static str> {
         use StoreKind::{Memory, Redis, RedisCluster, RedisSentinel, Redlock};
         let repeats =

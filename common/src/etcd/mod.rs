@@ -14,7 +14,7 @@ use etcd_client::{Client, GetOptions, GetResponse, KeyValue, KvClient, Txn, TxnR
 
 use self::dial::Dialler;
 pub use self::error::EtcdError;
-pub use self::watch::{Watch, Watched};
+pub use self::watch::{Changes, Watch, Watched};
 use crate::reconnect::{Live, Reconnecting};
 use crate::url::StoreUrl;
 
@@ -48,8 +48,12 @@ impl Etcd {
     /// The URL's prefix is for the caller to put on its keys.
     pub async fn connect(url: &StoreUrl) -> Result<Self, EtcdError> {
         let etcd = Self::over(Dialler::new(url)?);
-        etcd.member().await?;
-        Ok(etcd)
+        match etcd.member().await {
+            Ok(_) => Ok(etcd),
+            Err(EtcdError::Unavailable(why)) => Err(EtcdError::Unavailable(url.with_advice(why))),
+            Err(EtcdError::Refused(why)) => Err(EtcdError::Refused(url.with_advice(why))),
+            Err(other) => Err(other),
+        }
     }
 
     /// Uses a client that the program already has, with that client's own choice of member.

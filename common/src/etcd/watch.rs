@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use etcd_client::{WatchOptions, WatchResponse, WatchStream};
+use etcd_client::{Event, WatchOptions, WatchResponse, WatchStream};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -24,7 +24,20 @@ pub enum Watched {
     /// first, and again if etcd compacted changes that the watch had yet to see.
     Started { revision: i64 },
     /// Changes in order, with no gap and no repeat since the last `Started`.
-    Changes(WatchResponse),
+    Changes(Changes),
+}
+
+/// The events of one or more whole revisions.
+#[derive(Debug)]
+pub struct Changes {
+    response: WatchResponse,
+    repeats: usize,
+}
+
+impl Changes {
+    pub fn events(&self) -> &[Event] {
+        &self.response.events()[self.repeats..]
+    }
 }
 
 struct Follower {
@@ -58,9 +71,9 @@ impl Follower {
     /// Forwards one stream's changes until it fails, or nobody is listening.
     async fn follow(&mut self) -> Result<(), EtcdError> {
         let member = self.etcd.member().await?;
-        let options = WatchOptions::new()
-            .with_prefix()
-            .with_start_revision(self.seen.map_or(0, |seen| seen + 1));
+        // From the last revision seen, not the next: etcd accepts a watch from the very revision
+        // that it compacted to, yet has forgotten a delete made there.
+        let options = WatchOptions::new().with_prefix().with_start_revision(self.seen.unwrap_or(0));
         let mut client = member.client().watch_client().max_decoding_message_size(LARGEST_REPLY);
         let mut stream = member
             .within(self.etcd.timeout, client.watch(self.prefix.clone(), Some(options)))
@@ -74,9 +87,11 @@ impl Follower {
                 // Often an expired auth token, which only a plain request renews.
                 let _ = member.within(self.etcd.timeout, member.client().refresh_token()).await;
                 return Err(EtcdError::Refused(response.cancel_reason().to_owned()));
-            } else if let Some(last) = response.events().last().and_then(|event| event.kv()) {
-                self.seen = Some(last.mod_revision());
-                Watched::Changes(response)
+            } else if response.events().last().and_then(revision_of) > self.seen {
+                let events = response.events();
+                let repeats = events.partition_point(|event| revision_of(event) <= self.seen);
+                self.seen = events.last().and_then(revision_of);
+                Watched::Changes(Changes { response, repeats })
             } else if response.created() && self.seen.is_none() {
                 let revision = response.header().map_or(0, |header| header.revision());
                 self.seen = Some(revision);
@@ -110,4 +125,8 @@ impl Follower {
         };
         response.ok_or_else(|| EtcdError::Unavailable("the watch ended".to_owned()))
     }
+}
+
+fn revision_of(event: &Event) -> Option<i64> {
+    event.kv().map(|entry| entry.mod_revision())
 }

@@ -10,6 +10,7 @@ mod subscription;
 mod topology;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use redis::aio::{ConnectionLike, MultiplexedConnection};
@@ -34,14 +35,21 @@ pub struct Redis {
 
 enum Link {
     Server { connection: MultiplexedConnection, address: String },
-    Cluster(ClusterConnection),
+    Cluster { connection: ClusterConnection, being_replaced: AtomicBool },
 }
 
 impl Redis {
     /// Connects now, so that a wrong address, password or certificate shows at start-up.
     pub async fn connect(url: &StoreUrl) -> RedisResult<Self> {
         let mut redis = Self::lazy(url)?;
-        redis::cmd("PING").exec_async(&mut redis).await?;
+        let greeted = if redis.is_cluster() {
+            // A `PING` would need every master to be up, and would not say why none is.
+            let link = redis.in_time(redis.topology.dial_and_wait()).await;
+            link.map(|link| drop(redis.link.replace(link)))
+        } else {
+            redis::cmd("PING").exec_async(&mut redis).await
+        };
+        greeted.map_err(|error| advised(url, error))?;
         Ok(redis)
     }
 
@@ -147,9 +155,27 @@ impl Redis {
             Err(error) => error.is_io_error() || error.is_unrecoverable_error(),
         };
         if let Some(link) = used.filter(|_| broken) {
-            link.retired.cancel();
+            self.give_up(link);
         }
         outcome
+    }
+
+    /// A cluster's link is replaced in the background. Dialling waits on the very shard that hangs,
+    /// and the others must go on serving meanwhile.
+    fn give_up(&self, link: Arc<Live<Link>>) {
+        let Link::Cluster { being_replaced, .. } = &link.connection else {
+            return link.retired.cancel();
+        };
+        if being_replaced.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        let redis = self.with_timeout(DEFAULT_TIMEOUT);
+        tokio::spawn(async move {
+            match redis.in_time(redis.topology.dial_and_wait()).await {
+                Ok(fresh) => drop(redis.link.replace(fresh)),
+                Err(_) => link.retired.cancel(),
+            }
+        });
     }
 
     async fn in_time<T>(&self, work: impl Future<Output = RedisResult<T>>) -> RedisResult<T> {
@@ -167,7 +193,9 @@ impl ConnectionLike for Redis {
                 Link::Server { connection, .. } => {
                     connection.clone().send_packed_command(command).await
                 }
-                Link::Cluster(cluster) => cluster.clone().req_packed_command(command).await,
+                Link::Cluster { connection, .. } => {
+                    connection.clone().req_packed_command(command).await
+                }
             }
         };
         Box::pin(self.request(send, std::slice::from_ref))
@@ -184,8 +212,8 @@ impl ConnectionLike for Redis {
                 Link::Server { connection, .. } => {
                     connection.clone().send_packed_commands(pipeline, offset, count).await
                 }
-                Link::Cluster(cluster) => {
-                    cluster.clone().req_packed_commands(pipeline, offset, count).await
+                Link::Cluster { connection, .. } => {
+                    connection.clone().req_packed_commands(pipeline, offset, count).await
                 }
             }
         };
@@ -194,6 +222,14 @@ impl ConnectionLike for Redis {
 
     fn get_db(&self) -> i64 {
         self.topology.database()
+    }
+}
+
+fn advised(url: &StoreUrl, error: RedisError) -> RedisError {
+    let failure = error.to_string();
+    match url.with_advice(failure.clone()) {
+        advised if advised == failure => error,
+        advised => (error.kind(), "cannot connect", advised).into(),
     }
 }
 

@@ -98,12 +98,21 @@ impl Topology {
         matches!(&self.layout, Layout::Sentinel(sentinels) if sentinels.name_other_than(address))
     }
 
+    /// A cluster connects in a task of its own, which a caller's short timeout cannot cut off.
     pub async fn dial(&self) -> RedisResult<Link> {
         if let Layout::Cluster(cluster) = &self.layout {
-            return cluster.get_async_connection().await.map(Link::Cluster);
+            let connection = cluster.get_pending_async_connection_with_config(Default::default());
+            return Ok(Link::Cluster { connection, being_replaced: false.into() });
         }
         let address = self.master().await?;
         Ok(Link::Server { connection: open(self.settings_for(&address)?).await?, address })
+    }
+
+    /// Like [`dial`](Self::dial), but returns only once a cluster knows its slots.
+    pub async fn dial_and_wait(&self) -> RedisResult<Link> {
+        let Layout::Cluster(cluster) = &self.layout else { return self.dial().await };
+        let connection = cluster.get_async_connection().await?;
+        Ok(Link::Cluster { connection, being_replaced: false.into() })
     }
 
     pub fn settings_for(&self, address: &str) -> RedisResult<ConnectionInfo> {
@@ -154,7 +163,11 @@ fn settings(
     address: &str,
     tls: Option<TlsCertificates>,
 ) -> RedisResult<ConnectionInfo> {
-    let mut login = RedisConnectionInfo::default().set_skip_set_lib_name();
+    let mut login = RedisConnectionInfo::default();
+    // The cluster client times only the handshake: without one, a frozen node hangs it for ever.
+    if url.kind != StoreKind::RedisCluster {
+        login = login.set_skip_set_lib_name();
+    }
     if url.kind == StoreKind::Redis {
         login = login.set_db(url.path.parse().unwrap_or(0));
     }
