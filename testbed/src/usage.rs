@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
+use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
 /// The resources of one process, without its children.
 #[derive(Clone, Copy, Debug, Default)]
@@ -11,6 +11,8 @@ pub struct Usage {
     pub cpu: Duration,
     /// Memory resident now.
     pub resident_bytes: u64,
+    /// Whether the system has it frozen, which shows that a pause took effect.
+    pub stopped: bool,
 }
 
 impl Usage {
@@ -24,6 +26,7 @@ impl Usage {
         Some(Self {
             cpu: Duration::from_millis(process.accumulated_cpu_time()),
             resident_bytes: process.memory(),
+            stopped: process.status() == ProcessStatus::Stop,
         })
     }
 }

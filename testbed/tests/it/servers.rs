@@ -2,7 +2,9 @@ use std::collections::HashSet;
 use std::net::TcpStream;
 use std::process::Command;
 
-use baton_testbed::{Error, Etcd, Process, Redis, ZooKeeper, eventually, find_program, free_addr};
+use baton_testbed::{
+    Error, Etcd, Process, Redis, ZooKeeper, ZooKeeperEnsemble, eventually, find_program, free_addr,
+};
 
 #[tokio::test]
 async fn redis_keeps_its_port_and_data_through_a_kill_unless_volatile() {
@@ -24,6 +26,7 @@ async fn a_dropped_server_leaves_no_process_or_folder_even_if_paused() {
     assert!(etcd.usage().unwrap().resident_bytes > 1 << 20);
     let (addr, folder) = (etcd.addr(), etcd.process().folder().to_owned());
     etcd.pause();
+    eventually("the freeze", async || etcd.usage().unwrap().stopped).await;
     drop(etcd);
     assert!(TcpStream::connect(addr).is_err());
     assert!(!folder.exists());
@@ -67,4 +70,27 @@ async fn a_restarted_process_is_judged_by_its_new_output() {
     process.pause();
     assert_eq!(process.terminate().await.unwrap().code(), Some(3));
     eventually("no usage", async || process.usage().is_none()).await;
+}
+
+#[tokio::test]
+async fn a_zookeeper_ensemble_replaces_a_frozen_leader() {
+    let ensemble = ZooKeeperEnsemble::start().await.unwrap();
+    let old = ensemble.leader().await.unwrap();
+    old.pause();
+    assert_ne!(ensemble.successor_of(old).await.unwrap().addr(), old.addr());
+}
+
+/// Fault runs start and watch their servers in spawned tasks.
+#[test]
+fn every_store_can_be_driven_from_a_spawned_task() {
+    fn sendable(_: impl Future<Output = baton_testbed::Result<()>> + Send + 'static) {}
+    sendable(async {
+        let group = baton_testbed::RedisSentinel::start().await?;
+        group.fail_over().await?;
+        let cluster = baton_testbed::RedisCluster::start().await?;
+        cluster.successor_of(cluster.move_slot_of("key").await?).await?;
+        let etcd = baton_testbed::EtcdCluster::start().await?;
+        etcd.successor_of(etcd.leader().await?).await?;
+        ZooKeeperEnsemble::start().await?.leader().await?.restart().await
+    });
 }
