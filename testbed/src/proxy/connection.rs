@@ -129,6 +129,9 @@ impl Connection {
                 self.lost_reply.store(true, Relaxed);
                 continue;
             }
+            let reply = self.link.translations.lock().iter().fold(reply, |reply, (from, to)| {
+                String::from_utf8_lossy(&reply).replace(from, to).into_bytes()
+            });
             self.delay(read_at).await;
             self.stall_while(|faults| faults.black_hole).await;
             // A client that hung up may still have requests on their way.

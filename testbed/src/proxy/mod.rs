@@ -134,6 +134,13 @@ impl Proxy {
         self.set(|faults| faults.hold_below = open);
     }
 
+    /// From now on, Redis replies that name the port of `real` name that of `via` instead. Put
+    /// before a sentinel, it sends clients to the master through another proxy.
+    pub fn translate(&self, real: SocketAddr, via: SocketAddr) {
+        let bulk = |addr: SocketAddr| format!("$5\r\n{}\r\n", addr.port());
+        self.link.translations.lock().push((bulk(real), bulk(via)));
+    }
+
     /// Ends every fault.
     pub fn heal(&self) {
         *self.link.doomed_request.lock() = None;
@@ -163,6 +170,7 @@ struct Link {
     faults: watch::Sender<Faults>,
     traffic: Mutex<Traffic>,
     doomed_request: Mutex<Option<Vec<u8>>>,
+    translations: Mutex<Vec<(String, String)>>,
 }
 
 /// Connections are numbered from 0, so "below" a number means "opened before".
