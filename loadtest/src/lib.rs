@@ -1,1 +1,22 @@
 //! A load generator that checks what it measures.
+//!
+//! A workload is prepare, run, verify. It begins a [`run::Run`], starts a [`stack::Stack`] of real
+//! processes, and applies load while a script injects [`faults`]. Every operation goes into a
+//! [`run::History`] on disk. Only then does the [`judge`] read it back and reach a verdict.
+
+pub mod bench;
+pub mod cli;
+mod error;
+pub mod faults;
+pub mod http;
+pub mod judge;
+pub mod measures;
+pub mod report;
+pub mod run;
+pub mod sale;
+pub mod stack;
+pub mod summary;
+pub mod text;
+pub mod verdict;
+
+pub use self::error::{Error, Result};

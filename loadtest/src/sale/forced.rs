@@ -1,0 +1,84 @@
+//! The pause that breaks a lock with a TTL, placed where it hurts on every run.
+
+use std::time::{Duration, Instant};
+
+use tokio::time::sleep;
+
+use super::history::Item;
+use super::{Config, ITEM, Strategy, run_with};
+use crate::faults::Fault;
+use crate::http::Client;
+use crate::run::{Options, require};
+use crate::stack::Stack;
+use crate::summary::Summary;
+use crate::{Error, Result};
+
+const STOCK: u64 = 5;
+const WORK: Duration = Duration::from_millis(250);
+const POLL: Duration = Duration::from_millis(5);
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Freezes a node between its read of the stock and its write, until the others have sold out.
+///
+/// `textbook` then oversells. A strategy that checks its write has it refused, and passes.
+pub async fn with_paused_holder(strategy: Strategy, options: Options) -> Result<Summary> {
+    require(options.nodes >= 2, "another node must sell meanwhile, so --nodes must be at least 2")?;
+    let config = Config {
+        strategy,
+        stock: STOCK,
+        work: WORK,
+        connections: options.nodes * 2,
+        rate: Some(50.0),
+        timeout: PATIENCE * 2,
+        options: Options { duration: Some(WORK), ..options },
+        ..Config::default()
+    };
+    run_with(&config, async |stack| {
+        let play = async {
+            let holder = freeze_a_holder(stack).await?;
+            sold_out(stack, (holder + 1) % config.options.nodes).await?;
+            stack.heal().await?;
+            let answered = stack.run().answers();
+            while stack.run().answers() < answered + 25 {
+                sleep(POLL).await;
+            }
+            Ok(())
+        };
+        // If the scene does not play out, the checks still say what did happen.
+        tokio::time::timeout(PATIENCE, play).await.unwrap_or(Ok(()))
+    })
+    .await
+}
+
+/// A node that was outside its critical section less than [`WORK`] ago, and has been seen inside
+/// since, cannot have left yet. One that may have is thawed, and the next holder is tried.
+async fn freeze_a_holder(stack: &Stack) -> Result<usize> {
+    let mut last_outside = vec![Instant::now(); stack.addrs().len()];
+    loop {
+        for (node, outside) in last_outside.iter_mut().enumerate() {
+            let asked = Instant::now();
+            if stack.gauge(node, "seckill_in_critical_section").await? == 0.0 {
+                *outside = asked;
+            } else if outside.elapsed() < WORK / 2 {
+                stack.inject(Fault::Pause, node).await?;
+                if outside.elapsed() < WORK {
+                    return Ok(node);
+                }
+                stack.heal().await?;
+            }
+        }
+        sleep(POLL).await;
+    }
+}
+
+async fn sold_out(stack: &Stack, witness: usize) -> Result<()> {
+    let url = format!("http://{}/items/{ITEM}1", stack.addrs()[witness]);
+    let client = Client::new(None);
+    loop {
+        let (_, body) = client.get(&url).await?;
+        if serde_json::from_slice::<Item>(&body).map_err(Error::setup)?.stock <= 0 {
+            return Ok(());
+        }
+        sleep(POLL * 4).await;
+    }
+}

@@ -1,0 +1,173 @@
+//! The items of one run, through the server's admin routes: create, read back, remove.
+
+use std::time::{Duration, Instant};
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use hyper::{Method, StatusCode};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::Config;
+use super::history::{ITEMS, Item, ORDERS, Order, number_in};
+use crate::http::Client;
+use crate::run::{History, Table};
+use crate::{Error, Result};
+
+const CALLS_AT_ONCE: usize = 32;
+/// How long a server that has just been healed may go on failing reads.
+const RECOVERY: Duration = Duration::from_secs(10);
+const MOST_READINGS: usize = 5;
+
+/// Items named `PREFIX1`, `PREFIX2` and so on.
+#[derive(Clone)]
+pub struct Shelf {
+    base_url: String,
+    token: Option<String>,
+    client: Client,
+    pub prefix: String,
+    items: u32,
+}
+
+/// Removes the items from someone else's server when dropped, so that Ctrl-C leaves none either.
+pub struct Borrowed(pub Shelf);
+
+#[derive(Deserialize)]
+struct Page {
+    orders: Vec<Listed>,
+    #[serde(default)]
+    next: Value,
+}
+
+#[derive(Deserialize)]
+struct Listed {
+    order: String,
+    buyer: String,
+    quantity: u32,
+    #[serde(default)]
+    cancelled: bool,
+}
+
+impl Shelf {
+    pub fn new(base_url: String, token: Option<String>, prefix: String, items: u32) -> Self {
+        Self { base_url, client: Client::new(token.as_deref()), token, prefix, items }
+    }
+
+    pub async fn stock_up(&self, config: &Config) -> Result<()> {
+        let (limit, notify) = (config.limit(), config.notifies());
+        let terms = json!({ "stock": config.stock, "per_buyer_limit": limit, "notify": notify });
+        let create = async |item| self.call(Method::PUT, &self.url(item), terms.to_string()).await;
+        self.each(create).await.map(drop)
+    }
+
+    /// Saves the items and their orders, and returns how many orders there are.
+    ///
+    /// A request that timed out may still apply, so it reads until the items stand still.
+    pub async fn read_back(&self, history: &History, most_orders: u64) -> Result<u64> {
+        let items = async || self.each(async |item| self.read::<Item>(&self.url(item)).await).await;
+        let mut before = items().await?;
+        for _ in 0..MOST_READINGS {
+            let orders = history.table(ORDERS)?;
+            let counts =
+                self.each(async |item| self.list(item, &orders, most_orders).await).await?;
+            orders.finish()?;
+            let after = items().await?;
+            if after == before {
+                history.save(ITEMS, &after)?;
+                return Ok(counts.into_iter().sum());
+            }
+            before = after;
+        }
+        Err(Error::setup("the items went on changing after the load had stopped"))
+    }
+
+    async fn list(&self, item: u32, table: &Table<Order>, most_orders: u64) -> Result<u64> {
+        let first = format!("{}/orders", self.url(item));
+        let (mut url, mut seen, mut live) = (first.clone(), 0, 0);
+        while seen <= most_orders {
+            let Page { orders, next } = self.read(&url).await?;
+            seen += orders.len().max(1) as u64;
+            for Listed { order, buyer, quantity, .. } in orders.into_iter().filter(|o| !o.cancelled)
+            {
+                table.push(&Order { item, buyer: number_in(&buyer, "b"), quantity, order });
+                live += 1;
+            }
+            let cursor = match next {
+                Value::Null => return Ok(live),
+                Value::String(text) => text,
+                other => other.to_string(),
+            };
+            url = format!("{first}?after={}", utf8_percent_encode(&cursor, NON_ALPHANUMERIC));
+        }
+        Err(Error::Setup(format!("{first} lists far more orders than were asked for")))
+    }
+
+    async fn remove(&self) -> Result<()> {
+        let remove = async |item| {
+            let url = format!("{}?with_orders=true", self.url(item));
+            match self.client.call(Method::DELETE, &url, String::new()).await? {
+                (status, _) if status.is_success() => Ok(()),
+                // It was never created, or we were never allowed to.
+                (StatusCode::NOT_FOUND | StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => {
+                    Ok(())
+                }
+                (status, _) => Err(Error::Setup(format!("DELETE {url} answered {status}"))),
+            }
+        };
+        self.each(remove).await.map(drop)
+    }
+
+    async fn each<T>(&self, visit: impl AsyncFn(u32) -> Result<T>) -> Result<Vec<T>> {
+        stream::iter(1..=self.items)
+            .map(|item| visit(item))
+            .buffered(CALLS_AT_ONCE)
+            .try_collect()
+            .await
+    }
+
+    async fn read<T: DeserializeOwned>(&self, url: &str) -> Result<T> {
+        let since = Instant::now();
+        let body = loop {
+            match self.call(Method::GET, url, String::new()).await {
+                Err(_) if since.elapsed() < RECOVERY => tokio::time::sleep(RECOVERY / 50).await,
+                done => break done?,
+            }
+        };
+        serde_json::from_slice(&body).map_err(|cause| Error::Setup(format!("GET {url}: {cause}")))
+    }
+
+    async fn call(&self, method: Method, url: &str, json: String) -> Result<bytes::Bytes> {
+        let (status, body) = self.client.call(method.clone(), url, json).await?;
+        let why = match status {
+            _ if status.is_success() => return Ok(body),
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+                "give --admin-token the token that the server was started with".to_owned()
+            }
+            _ => String::from_utf8_lossy(&body)
+                .chars()
+                .filter(|c| !c.is_control())
+                .take(300)
+                .collect(),
+        };
+        Err(Error::Setup(format!("{method} {url} answered {status}: {why}")))
+    }
+
+    fn url(&self, item: u32) -> String {
+        format!("{}/items/{}{item}", self.base_url, self.prefix)
+    }
+}
+
+impl Drop for Borrowed {
+    fn drop(&mut self) {
+        // The runtime that we are dropped on may be going away, and with it the client's connections.
+        let shelf = Shelf { client: Client::new(self.0.token.as_deref()), ..self.0.clone() };
+        let removal = std::thread::spawn(move || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            runtime.block_on(shelf.remove())
+        });
+        if let Ok(Err(error)) = removal.join() {
+            eprintln!("warning: items named {}* may be left: {error}", self.0.prefix);
+        }
+    }
+}
