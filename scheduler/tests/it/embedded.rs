@@ -1,0 +1,53 @@
+//! A program that embeds the scheduler, and whose jobs are its own functions.
+
+use std::time::Duration;
+
+use baton_scheduler::{
+    Action, CancellationToken, Functions, Invocation, Job, Node, RunState, Settings,
+};
+
+use crate::rig::{OFTEN, Rig, never};
+
+fn calling(name: impl Into<String>, function: &str) -> Job {
+    Job::new(name, never(), Action::Function(function.into()))
+}
+
+async fn embed(rig: &Rig, functions: Functions) {
+    let lease_ttl = Duration::from_secs(60);
+    let settings = Settings { name: "program".into(), lease_ttl, functions, ..Settings::default() };
+    let node = Node::connect(&rig.url.parse().unwrap(), settings).await.unwrap();
+    tokio::spawn(node.run(CancellationToken::new()));
+}
+
+#[tokio::test]
+async fn only_a_node_that_has_the_function_claims_its_jobs() {
+    let rig = Rig::start().await;
+    let _plain = rig.node("plain", &[]).await;
+    rig.add(calling("orphan", "unknown")).await;
+    rig.client.trigger("orphan").await.unwrap();
+    embed(&rig, Functions::new().with("greet", async |_| std::io::Result::Ok(()))).await;
+    for n in 0..12 {
+        let run = rig.run_once(calling(format!("job{n}"), "greet")).await;
+        assert_eq!((run.state, run.node.as_str()), (RunState::Succeeded, "program"));
+    }
+    assert_eq!(rig.client.runs("orphan").await.unwrap(), []);
+}
+
+#[tokio::test]
+async fn a_function_that_errs_panics_or_hangs_fails_only_its_own_run() {
+    let rig = Rig::start().await;
+    let misbehave = async |run: Invocation| match run.job.as_str() {
+        "errs" => Err("no luck"),
+        "panics" => panic!("on purpose"),
+        _ => std::future::pending().await,
+    };
+    embed(&rig, Functions::new().with("f", misbehave)).await;
+    for (name, state, reason) in [
+        ("errs", RunState::Failed, "no luck"),
+        ("panics", RunState::Failed, "the function panicked"),
+        ("hangs", RunState::TimedOut, "stopped at its timeout"),
+    ] {
+        let run = rig.run_once(Job { timeout: Some(OFTEN), ..calling(name, "f") }).await;
+        assert_eq!((run.state, run.reason.as_deref()), (state, Some(reason)));
+    }
+}
