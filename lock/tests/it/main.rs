@@ -18,6 +18,7 @@ macro_rules! on_back_ends {
 mod bed;
 mod clusters;
 mod conformance;
+mod examples;
 mod faults;
 mod interop;
 mod security;
