@@ -82,6 +82,7 @@ pub(crate) fn say(text: &str) {
 fn node(args: Vec<OsString>) -> ExitCode {
     match args.first().and_then(|program| program.to_str()) {
         Some("seckill") => baton_seckill::cli::main(args),
+        Some("lock-bench") => crate::bench::locks::worker::main(&args),
         _ => {
             eprintln!("error: `loadtest node` is for loadtest's own use");
             Exit::Usage.into()

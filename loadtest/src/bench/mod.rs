@@ -5,6 +5,7 @@
 
 mod case;
 mod generator;
+pub(crate) mod locks;
 mod results;
 
 use std::path::PathBuf;
@@ -24,12 +25,15 @@ use crate::{Error, Result, report, text};
 pub enum Suite {
     /// This load generator beside wrk
     Generator,
+    /// The lock crate beside its peers on each back end
+    Locks,
 }
 
 impl Suite {
     async fn run(self, bench: &mut Bench) -> Result<()> {
         match self {
             Self::Generator => generator::suite(bench).await,
+            Self::Locks => locks::suite(bench).await,
         }
     }
 }
