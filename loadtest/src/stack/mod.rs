@@ -98,14 +98,7 @@ impl Stack {
 
     /// The sum of a node's samples of one metric, over all labels.
     pub async fn gauge(&self, node: usize, metric: &str) -> Result<f64> {
-        let (_, page) = self.client.get(&self.node(node)?.url("/metrics")).await?;
-        let page = String::from_utf8_lossy(&page);
-        let samples = page.lines().filter_map(|line| {
-            let rest = line.strip_prefix(metric).filter(|rest| rest.starts_with([' ', '{']))?;
-            rest.rsplit(' ').next()?.parse::<f64>().ok()
-        });
-        let missing = || Error::Setup(format!("{} has no metric {metric}", node_name(node)));
-        samples.reduce(|sum, sample| sum + sample).ok_or_else(missing)
+        metric_at(&self.client, self.node(node)?.launch.listen, metric).await
     }
 
     /// Runs `load` beside a `script` of faults, then heals everything.
@@ -174,4 +167,16 @@ impl Drop for Stack {
             let _ = fs::create_dir_all(&folder).and_then(|()| fs::write(file, node.log()));
         }
     }
+}
+
+/// The sum of the samples of one metric of the server at `addr`, over all labels.
+pub async fn metric_at(client: &Client, addr: SocketAddr, metric: &str) -> Result<f64> {
+    let (_, page) = client.get(&format!("http://{addr}/metrics")).await?;
+    let page = String::from_utf8_lossy(&page);
+    let samples = page.lines().filter_map(|line| {
+        let rest = line.strip_prefix(metric).filter(|rest| rest.starts_with([' ', '{']))?;
+        rest.rsplit(' ').next()?.parse::<f64>().ok()
+    });
+    let missing = || Error::Setup(format!("the node at {addr} has no metric {metric}"));
+    samples.reduce(|sum, sample| sum + sample).ok_or_else(missing)
 }
