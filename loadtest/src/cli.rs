@@ -81,6 +81,7 @@ pub(crate) fn say(text: &str) {
 /// `loadtest node PROGRAM ARGS...`: becomes one of the programs under test.
 fn node(args: Vec<OsString>) -> ExitCode {
     match args.first().and_then(|program| program.to_str()) {
+        Some("bench-scheduler") => bench::jobs::node(args),
         Some("seckill") => baton_seckill::cli::main(args),
         Some("lock-bench") => crate::bench::locks::worker::main(&args),
         _ => {

@@ -5,6 +5,7 @@
 
 mod case;
 mod generator;
+pub(crate) mod jobs;
 pub(crate) mod locks;
 mod results;
 
@@ -27,6 +28,8 @@ pub enum Suite {
     Generator,
     /// The lock crate beside its peers on each back end
     Locks,
+    /// The scheduler beside the textbook design
+    Jobs,
 }
 
 impl Suite {
@@ -34,6 +37,7 @@ impl Suite {
         match self {
             Self::Generator => generator::suite(bench).await,
             Self::Locks => locks::suite(bench).await,
+            Self::Jobs => jobs::suite(bench).await,
         }
     }
 }
