@@ -23,7 +23,8 @@ impl Locks {
             StoreKind::Memory => Box::new(store::memory::Memory::named(&url.path)),
             #[cfg(feature = "redis")]
             StoreKind::Redis | StoreKind::RedisSentinel | StoreKind::RedisCluster => {
-                let redis = baton_common::redis::Redis::lazy(url).map_err(invalid)?;
+                let redis = baton_common::redis::Redis::connect(url).await;
+                let redis = redis.map_err(crate::StoreError::new)?;
                 Box::new(store::redis::Redis::open(redis.into(), trips).await?)
             }
             #[cfg(feature = "redlock")]
