@@ -1,1 +1,0 @@
-//! Run a command under a distributed lock.
