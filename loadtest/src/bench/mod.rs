@@ -8,6 +8,7 @@ mod generator;
 pub(crate) mod jobs;
 pub(crate) mod locks;
 mod results;
+mod sale;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -30,6 +31,8 @@ pub enum Suite {
     Locks,
     /// The scheduler beside the textbook design
     Jobs,
+    /// The flash sale's strategies
+    Sale,
 }
 
 impl Suite {
@@ -38,6 +41,7 @@ impl Suite {
             Self::Generator => generator::suite(bench).await,
             Self::Locks => locks::suite(bench).await,
             Self::Jobs => jobs::suite(bench).await,
+            Self::Sale => sale::suite(bench).await,
         }
     }
 }
