@@ -9,6 +9,7 @@ mod config;
 mod forced;
 mod history;
 mod inbox;
+mod made_up;
 mod shelf;
 
 use std::sync::Arc;
@@ -22,6 +23,7 @@ pub use self::config::Config;
 pub use self::forced::with_paused_holder;
 use self::history::{SETUP, Setup};
 use self::inbox::Inbox;
+pub(crate) use self::made_up::make_up;
 use self::shelf::{Borrowed, Shelf};
 use crate::http::{Engine, Load, Target};
 use crate::run::{LONGEST_RUN, Run, Workload};

@@ -1,8 +1,6 @@
 //! Applying a fault, undoing it, and recording the evidence that it took effect.
 
-use std::time::Duration;
-
-use tokio::task::AbortHandle;
+use std::time::{Duration, Instant};
 
 use super::Stack;
 use crate::faults::{Fault, Record};
@@ -10,6 +8,7 @@ use crate::run::require;
 use crate::{Error, Result, text};
 
 const SKEW_MS: i64 = 1_000;
+const SLOWEST_STOP: Duration = Duration::from_secs(5);
 
 /// A fault in force.
 #[derive(Clone)]
@@ -17,8 +16,6 @@ pub(super) struct Active {
     record: Record,
     /// The node or the store that it struck.
     victim: usize,
-    /// For a pause, a request that the node should be unable to answer.
-    probe: Option<AbortHandle>,
     disturbed_before: u64,
 }
 
@@ -33,7 +30,8 @@ impl Stack {
     /// Injects a fault that lasts until [`Stack::heal`]. For one on a store, `node` picks which.
     pub async fn inject(&self, fault: Fault, node: usize) -> Result<()> {
         match fault {
-            Fault::Kill | Fault::Pause => self.signal(fault, node),
+            Fault::Kill => self.kill(node),
+            Fault::Pause => self.pause(node).await,
             Fault::Partition | Fault::Delay | Fault::LostReply => self.break_link(fault, node),
             Fault::StoreRestart => self.kill_store(node),
             Fault::Failover => self.fail_over(node).await,
@@ -78,24 +76,28 @@ impl Stack {
         Ok(())
     }
 
-    fn signal(&self, fault: Fault, node: usize) -> Result<()> {
-        let victim = self.node(node)?;
-        let process = victim.process();
-        self.begin(fault, node);
-        if fault == Fault::Pause {
-            process.pause();
-            let (client, url) = (self.client.clone(), victim.url("/readyz"));
-            let probe = tokio::spawn(async move {
-                if client.get(&url).await.is_err() {
-                    std::future::pending().await
-                }
-            });
-            self.amend(|active| active.probe = Some(probe.abort_handle()));
-        } else {
-            process.kill();
-            if let Some(status) = process.exit_status() {
-                self.saw(format!("process {} ended with {status}", process.pid()));
+    fn kill(&self, node: usize) -> Result<()> {
+        let process = self.node(node)?.process();
+        self.begin(Fault::Kill, node);
+        process.kill();
+        if let Some(status) = process.exit_status() {
+            self.saw(format!("process {} ended with {status}", process.pid()));
+        }
+        Ok(())
+    }
+
+    async fn pause(&self, node: usize) -> Result<()> {
+        let process = self.node(node)?.process();
+        self.begin(Fault::Pause, node);
+        process.pause();
+        // On a busy machine a process runs on until the thread that got the signal has its turn.
+        let since = Instant::now();
+        while let Some(usage) = process.usage().filter(|_| since.elapsed() < SLOWEST_STOP) {
+            if usage.stopped {
+                self.saw(format!("the system showed process {} as stopped", process.pid()));
+                break;
             }
+            tokio::time::sleep(Duration::from_millis(1)).await;
         }
         Ok(())
     }
@@ -136,7 +138,7 @@ impl Stack {
     }
 
     async fn undo(&self, active: &mut Active) -> Result<()> {
-        let Active { record, victim, probe, disturbed_before } = active;
+        let Active { record, victim, disturbed_before } = active;
         if record.fault.is_on_store() {
             return self.stores[*victim].revive().await;
         }
@@ -147,14 +149,7 @@ impl Stack {
                 node.process().terminate().await?;
                 node.start(0).await?;
             }
-            Fault::Pause => {
-                if let Some(unanswered) = probe.take().filter(|probe| !probe.is_finished()) {
-                    unanswered.abort();
-                    record.took_effect = true;
-                    record.evidence = "a probe went unanswered throughout".to_owned();
-                }
-                node.process().resume();
-            }
+            Fault::Pause => node.process().resume(),
             _ => {
                 let times = node.disturbed() - *disturbed_before;
                 record.took_effect = times > 0;
@@ -182,7 +177,7 @@ impl Stack {
             evidence: "no effect was seen".to_owned(),
         };
         self.run.stage(format!("{fault}: {}", record.victim()));
-        self.active.lock().push(Active { record, victim, probe: None, disturbed_before: 0 });
+        self.active.lock().push(Active { record, victim, disturbed_before: 0 });
     }
 
     fn saw(&self, evidence: String) {

@@ -1,0 +1,9 @@
+//! Drives the real `loadtest` executable, against real servers.
+
+#![allow(clippy::unwrap_used)]
+
+mod cli;
+mod generator;
+mod sale;
+mod stub;
+mod support;
