@@ -101,6 +101,11 @@ impl Summary {
         self.outcome(name).map_or(0, |tally| tally.count)
     }
 
+    /// How many operations a second ended this way.
+    pub fn rate(&self, name: &str) -> f64 {
+        self.outcome(name).map_or(0.0, |tally| tally.per_second)
+    }
+
     /// The check of this name.
     pub fn check(&self, name: &str) -> Option<&Check> {
         self.checks.iter().find(|check| check.name == name)

@@ -113,7 +113,8 @@ pub fn faults(summary: &Summary) -> String {
     table(&crate::faults::Record::COLUMNS, rows.collect(), usize::MAX)
 }
 
-fn counterexample(example: &Counterexample) -> String {
+/// What went wrong, and who did what.
+pub fn counterexample(example: &Counterexample) -> String {
     let steps = example.steps.iter().map(|step| {
         format!("      {:>9}  {:<7} {}", text::instant(step.at_us), step.who, step.what)
     });
