@@ -33,6 +33,10 @@ const EXIT_CODES: &str = "Exit codes: 0 passed, 1 failed, 2 wrong usage, 3 incon
 enum Command {
     /// Load the flash sale, and check that nothing is oversold
     Sale(Box<sale::Config>),
+    /// Run the scheduler, and check that no job starts twice
+    Jobs(Box<crate::jobs::Config>),
+    /// Take locks from several processes, and check that they exclude each other
+    Locks(Box<crate::locks::Config>),
     /// Judge a saved run again
     Check {
         /// The run folder
@@ -84,6 +88,8 @@ fn node(args: Vec<OsString>) -> ExitCode {
         Some("bench-scheduler") => bench::jobs::node(args),
         Some("seckill") => baton_seckill::cli::main(args),
         Some("lock-bench") => crate::bench::locks::worker::main(&args),
+        Some("scheduler") => baton_scheduler::cli::main(args),
+        Some("locker") => crate::locks::node::main(args),
         _ => {
             eprintln!("error: `loadtest node` is for loadtest's own use");
             Exit::Usage.into()
@@ -96,6 +102,8 @@ async fn execute(command: Command, json: bool) -> Result<Exit> {
     let show: fn(&str) = if json { |text| eprintln!("{text}") } else { say };
     match command {
         Command::Sale(config) => conclude(&sale::run(&config).await?, json),
+        Command::Jobs(config) => conclude(&crate::jobs::run(&config).await?, json),
+        Command::Locks(config) => conclude(&crate::locks::run(&config).await?, json),
         Command::Check { dir } => conclude(&judge::check(&History::open(dir)?)?, json),
         Command::Bench(config) => {
             let results = bench::run(&config, show).await?;

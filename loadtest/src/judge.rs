@@ -93,7 +93,8 @@ pub fn check(history: &History) -> Result<Summary> {
     let faults = history.faults()?;
     let findings = match manifest.workload {
         Workload::Sale => crate::sale::examine(history)?,
-        other => return Err(Error::History(format!("no checker for {}", other.name()))),
+        Workload::Jobs => crate::jobs::examine(history)?,
+        Workload::Locks => crate::locks::examine(history)?,
     };
     let summary = summarize(history, &manifest, faults, &findings);
     report::write(&summary, &findings, &manifest)?;
@@ -144,7 +145,7 @@ fn summarize(
 }
 
 /// Adds the faults that were in force during a counterexample, as they are usually its cause.
-fn with_faults(example: Counterexample, faults: &[Record]) -> Counterexample {
+pub(crate) fn with_faults(example: Counterexample, faults: &[Record]) -> Counterexample {
     let (Some(first), Some(last)) = (example.steps.first(), example.steps.last()) else {
         return example;
     };

@@ -9,14 +9,18 @@ pub mod cli;
 mod error;
 pub mod faults;
 pub mod http;
+pub mod jobs;
 pub mod judge;
+pub mod locks;
 pub mod measures;
 pub mod report;
 pub mod run;
 pub mod sale;
+mod scratch;
 pub mod stack;
 pub mod summary;
 pub mod text;
+pub mod trap;
 pub mod verdict;
 
 pub use self::error::{Error, Result};

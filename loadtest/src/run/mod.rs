@@ -101,7 +101,7 @@ impl Run {
             options: options.clone(),
             clock,
             history: History::create(folder(options.out.as_deref(), workload.name()))?,
-            faults,
+            faults: [faults, options.scripted.clone()].concat(),
             schedule,
             manifest: Mutex::new(manifest),
             injected: Mutex::default(),

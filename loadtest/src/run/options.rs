@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use baton_common::cli::parse_duration;
 
-use crate::faults::Choice;
+use crate::faults::{Choice, Fault};
 use crate::{Error, Result};
 
 const MOST_NODES: usize = 32;
@@ -43,6 +43,9 @@ pub struct Options {
     /// The `loadtest` executable to run as each node, if it is not the running program.
     #[arg(skip)]
     pub program: Option<PathBuf>,
+    /// Faults that a script will force. The stack is made ready for them, and none is scheduled.
+    #[arg(skip)]
+    pub scripted: Vec<Fault>,
 }
 
 impl Default for Options {

@@ -106,12 +106,20 @@ fn command_of(
 ) -> Command {
     let this_program = || std::env::current_exe().unwrap_or_else(|_| "loadtest".into());
     let mut command = Command::new(program.map_or_else(this_program, Path::to_owned));
-    command.arg("node").args(args);
+    command.arg("node");
     // The user's own settings would point a private node at their real servers.
     for (name, _) in std::env::vars_os() {
         if name.as_encoded_bytes().starts_with(b"BATON_") {
             command.env_remove(name);
         }
+    }
+    // A word like `BATON_LOCK=URL` goes into the environment, where `ps` shows no password.
+    for arg in args {
+        let variable = arg.as_ref().to_str().filter(|word| word.starts_with("BATON_"));
+        match variable.and_then(|word| word.split_once('=')) {
+            Some((name, value)) => command.env(name, value),
+            None => command.arg(arg),
+        };
     }
     command
 }

@@ -1,0 +1,81 @@
+//! The checks that hold the scheduler's own records against the schedule and the witness.
+
+use super::{Evidence, occurrence};
+use crate::jobs::history::{RunRecord, Start, State};
+use crate::verdict::{Check, Counterexample};
+
+/// Each occurrence ran, or has a record that says why it may not have.
+pub(super) fn all_accounted_for(run: &Evidence) -> Check {
+    let mut check = Check::new("every due occurrence is accounted for");
+    let mut examined = 0;
+    for (job, due) in run.plan.occurrences() {
+        examined += 1;
+        let gap = match run.covering(job, due) {
+            Some(record) if record.state == State::Running => "is still recorded as running",
+            Some(_) => continue,
+            None if run.first_start(job, due).is_some() => continue,
+            None => "never started and has no record",
+        };
+        check.violated(|| {
+            Counterexample::new(format!("{} {gap}", occurrence(job, due))).step(
+                run.plan.at(due),
+                format!("job-{job}"),
+                "fell due",
+            )
+        });
+    }
+    check.examined(examined)
+}
+
+/// Whatever started is recorded, with its node and token, and whatever succeeded was seen to.
+pub(super) fn records_agree(run: &Evidence) -> Check {
+    const NAME: &str = "records agree with the witness";
+    if run.plan.textbook {
+        return Check::skipped(NAME, "the textbook scheduler keeps no records");
+    }
+    let mut check = Check::new(NAME);
+    let in_time = |due_unix_us| due_unix_us <= run.plan.last_due_unix_us;
+    for start in run.starts.iter().filter(|start| in_time(start.due_unix_us)) {
+        if let Some(disagreement) =
+            disagreement(run, start, run.covering(start.job, start.due_unix_us))
+        {
+            check.violated(|| {
+                let title = format!("{} {disagreement}", occurrence(start.job, start.due_unix_us));
+                Counterexample::new(title).step(
+                    start.began_us,
+                    run.plan.node(start.node),
+                    "started it",
+                )
+            });
+        }
+    }
+    for record in run.records.values().filter(|record| in_time(record.due_unix_us)) {
+        let (job, due) = (record.job, record.due_unix_us);
+        if record.state == State::Succeeded && run.first_start(job, due).is_none() {
+            check.violated(|| {
+                let title =
+                    format!("{} is recorded as succeeded but never started", occurrence(job, due));
+                Counterexample::new(title).step(
+                    run.plan.at(due),
+                    run.plan.node(record.node),
+                    "claimed it",
+                )
+            });
+        }
+    }
+    check.examined(run.records.len())
+}
+
+fn disagreement(run: &Evidence, start: &Start, record: Option<&RunRecord>) -> Option<String> {
+    let Some(record) = record else { return Some("started but has no record".into()) };
+    let state = record.state.in_words();
+    if record.state == State::Skipped {
+        Some(format!("started but is recorded as {state}"))
+    } else if record.state == State::Succeeded && !start.answered {
+        Some(format!("was cut short but is recorded as {state}"))
+    } else if (record.node, Some(record.token)) != (start.node, start.token) {
+        Some(format!("is recorded on {} with token {}", run.plan.node(record.node), record.token))
+    } else {
+        None
+    }
+}

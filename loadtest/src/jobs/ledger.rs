@@ -1,0 +1,108 @@
+//! Copies the scheduler's run records into the history before the scheduler prunes them.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use baton_scheduler::{Client, RunState};
+use tokio::time::{Instant, sleep};
+
+use super::history::{Attempt, Plan, RunRecord, State};
+use super::witness::Names;
+use crate::run::Table;
+use crate::{Error, Result};
+
+/// Records are kept for this long, or for this many runs, and read four times as often.
+const KEPT_FOR: Duration = Duration::from_secs(60);
+const FEWEST_KEPT: u32 = 100;
+
+pub(super) struct Ledger<'a> {
+    client: &'a Client,
+    names: &'a Names,
+    table: Table<RunRecord>,
+    /// The last reading. Only what has changed since is written.
+    seen: HashMap<Attempt, RunRecord>,
+}
+
+/// How many records a job that runs this often must keep.
+pub(super) fn records_kept(every: Duration) -> u32 {
+    (KEPT_FOR.div_duration_f64(every) as u32).max(FEWEST_KEPT)
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new(client: &'a Client, names: &'a Names, table: Table<RunRecord>) -> Self {
+        Self { client, names, table, seen: HashMap::new() }
+    }
+
+    /// Reads until dropped. A reading that a fault spoils is made up for by the next.
+    pub async fn follow(&mut self, every: Duration) {
+        loop {
+            sleep(every * records_kept(every) / 4).await;
+            if let Err(error) = self.read().await {
+                tracing::debug!(%error, "cannot read the run records");
+            }
+        }
+    }
+
+    /// Reads until every planned occurrence has its final record. If `patience` runs out first,
+    /// the checks will say what is missing.
+    pub async fn settle(mut self, plan: &Plan, patience: Duration) -> Result<()> {
+        let deadline = Instant::now() + patience;
+        loop {
+            match (self.read().await, Instant::now() >= deadline) {
+                (Ok(()), out_of_time) if out_of_time || self.is_settled(plan) => {
+                    return self.table.finish();
+                }
+                (Err(error), true) => return Err(error),
+                _ => sleep(Duration::from_millis(100)).await,
+            }
+        }
+    }
+
+    async fn read(&mut self) -> Result<()> {
+        let mut reading = HashMap::new();
+        for (name, runs) in self.client.all_runs().await.map_err(Error::setup)? {
+            let Some(job) = self.names.job_number(&name) else { continue };
+            for run in runs {
+                let record = self.record(job, &run);
+                if self.seen.get(&record.attempt()) != Some(&record) {
+                    self.table.push(&record);
+                }
+                reading.insert(record.attempt(), record);
+            }
+        }
+        self.seen = reading;
+        Ok(())
+    }
+
+    fn is_settled(&self, plan: &Plan) -> bool {
+        let mut next_due = plan.first_due_unix_us.clone();
+        for record in self.seen.values() {
+            if record.state == State::Running && record.due_unix_us <= plan.last_due_unix_us {
+                return false;
+            }
+            if let Some(next) = next_due.get_mut(record.job) {
+                *next = (record.through_unix_us + plan.every_us).max(*next);
+            }
+        }
+        next_due.iter().all(|&next| next > plan.last_due_unix_us)
+    }
+
+    fn record(&self, job: usize, run: &baton_scheduler::Run) -> RunRecord {
+        RunRecord {
+            job,
+            due_unix_us: run.scheduled_at.as_microsecond(),
+            through_unix_us: run.skipped_through.unwrap_or(run.scheduled_at).as_microsecond(),
+            attempt: run.attempt,
+            node: self.names.node_number(&run.node),
+            token: run.token.unwrap_or_default(),
+            state: match run.state {
+                RunState::Running => State::Running,
+                RunState::Succeeded => State::Succeeded,
+                RunState::Failed => State::Failed,
+                RunState::TimedOut => State::TimedOut,
+                RunState::Lost => State::Lost,
+                RunState::Skipped => State::Skipped,
+            },
+        }
+    }
+}
