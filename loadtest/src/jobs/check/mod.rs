@@ -22,8 +22,10 @@ pub const STARTS_ONCE: &str = "no attempt starts twice";
 
 pub(super) const RAN: Outcome = Outcome::work("ran");
 const REPEATED: Outcome = Outcome::failure("repeated");
-const LOST: Outcome = Outcome::failure("lost");
-const SKIPPED: Outcome = Outcome::refusal("skipped");
+
+const DUE: &str = "occurrences due";
+const LOST: &str = "recorded as lost";
+const SKIPPED: &str = "recorded as skipped";
 
 /// Reads a saved run and makes every check.
 pub fn examine(history: &History) -> Result<Findings> {
@@ -39,20 +41,16 @@ pub fn examine(history: &History) -> Result<Findings> {
             timeline.push(Span { node, from_us, to_us, outcome });
         }
     }
-    let mut due = 0;
-    for (job, due_unix_us) in plan.occurrences() {
-        due += 1;
-        match evidence.covering(job, due_unix_us).map(|record| record.state) {
-            Some(State::Lost) => measures.record(LOST, plan.at(due_unix_us), 0),
-            Some(State::Skipped) => measures.record(SKIPPED, plan.at(due_unix_us), 0),
-            _ => {}
-        }
-    }
 
     let mut findings = Findings::new(title(plan), "lateness", measures);
     findings.checks = evidence.checks();
     findings.timeline = timeline;
-    findings.facts.push(("occurrences due".into(), text::count(due)));
+    findings.facts.push((DUE.into(), text::count(plan.occurrences().count() as u64)));
+    for (name, state) in [(LOST, State::Lost), (SKIPPED, State::Skipped)] {
+        let records = plan.occurrences().filter_map(|(job, due)| evidence.covering(job, due));
+        let count = records.filter(|record| record.state == state).count();
+        findings.facts.extend((!plan.textbook).then(|| (name.into(), text::count(count as u64))));
+    }
     if let (1.., Some(node)) = (plan.late_us, plan.nodes.last()) {
         findings
             .facts
