@@ -73,7 +73,8 @@ pub(crate) fn parse(text: &str, options: &Options) -> Result<Import> {
         names: HashMap::new(),
     };
     let (mut jobs, mut notes, mut refusals) = (Vec::new(), Vec::new(), Vec::new());
-    for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim)) {
+    let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
+for (number, line) in (1..).zip(lines.map(str::trim)) {
         if line.is_empty() || line.starts_with('#') {
             continue;
         }
@@ -248,7 +249,7 @@ mod tests {
     fn names_survive_reordering_and_windows_and_repeats_stay_apart() {
         let (clean, moved) = (
             jobs("@daily /bin/a\n@hourly b\n"),
-            jobs("\u{feff}@hourly b \r\n\r\n # c\r\n@daily\t/bin/a"),
+            jobs("\u{feff}@hourly b \r\n\r\n # c\r@daily\t/bin/a"),
         );
         assert_eq!([&clean[0], &clean[1]], [&moved[1], &moved[0]]);
         assert_eq!(jobs("@daily /bin/a\n@daily /bin/a")[1].name, format!("{}-2", clean[0].name));

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use baton_common::cli::parse_duration;
 use jiff::Timestamp;
+use serde::de::IntoDeserializer;
 use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
@@ -92,11 +93,11 @@ pub(crate) struct Fields {
     pub backoff: Option<String>,
     /// For an occurrence that falls due during an earlier one [default: skip]
     #[arg(long, ignore_case = true, help_heading = "Policies")]
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "in_any_case", skip_serializing_if = "Option::is_none")]
     pub overlap: Option<Overlap>,
     /// For occurrences that no node could start in time [default: latest]
     #[arg(long, ignore_case = true, help_heading = "Policies")]
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "in_any_case", skip_serializing_if = "Option::is_none")]
     pub missed: Option<Missed>,
     /// How late a run may start when missed ones are skipped [default: 5s]
     #[arg(long, value_name = "DUR", help_heading = "Policies")]
@@ -104,7 +105,8 @@ pub(crate) struct Fields {
     pub grace: Option<String>,
     /// For a run whose node died [default: record]
     #[arg(long, ignore_case = true, help_heading = "Policies")]
-    #[serde(alias = "on-lost", skip_serializing_if = "Option::is_none")]
+    #[serde(alias = "on-lost")]
+#[serde(deserialize_with = "in_any_case", skip_serializing_if = "Option::is_none")]
     pub on_lost: Option<OnLost>,
     /// How many finished runs to keep [default: 100]
     #[arg(long, value_name = "N", help_heading = "Policies")]
@@ -248,6 +250,11 @@ impl From<Job> for Fields {
 
 fn duration(field: &str, text: &str) -> Result<Duration> {
     parse_duration(text).map_err(|why| Error::Invalid(format!("{field} {text:?}: {why}")))
+}
+
+fn in_any_case<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<Option<T>, D::Error> {
+    let choice = |text: String| T::deserialize(text.to_lowercase().into_deserializer());
+    Option::deserialize(input)?.map(choice).transpose()
 }
 
 /// TOML has a type of its own for times, so they come with or without quotes.
