@@ -12,7 +12,7 @@ use crate::{Error, Result};
 
 const WIDTH: u32 = 1100;
 const HEIGHT: u32 = 280;
-const LANE_HEIGHT: u32 = 40;
+const LANE_HEIGHT: u32 = 54;
 const LABEL: (&str, u32) = ("sans-serif", 19);
 const INK: RGBColor = RGBColor(0x47, 0x55, 0x69);
 const GRID: RGBColor = RGBColor(0xe2, 0xe8, 0xf0);
@@ -92,8 +92,8 @@ pub(super) fn timeline(across: &Across<'_>, lanes: &[String], bars: &[Bar]) -> R
             .draw()?;
         let top = |lane: usize| (lanes.len() - lane) as f64;
         for (lane, name) in lanes.iter().enumerate() {
-            let (_, y) = plot.backend_coord(&(across.range.start, top(lane) - 0.35));
-            area.draw(&Text::new(name.as_str(), (20, y), LABEL.into_font().color(&INK)))?;
+            let (_, y) = plot.backend_coord(&(across.range.start, top(lane) - 0.38));
+            area.draw(&Text::new(name.as_str(), (50, y), LABEL.into_font().color(&INK)))?;
         }
         mark_faults(area, &plot, across, |fault| match fault.node {
             Some(node) if node < lanes.len() => top(node) - 1.0..top(node),
@@ -119,7 +119,7 @@ fn svg(height: u32, draw: impl FnOnce(&Area<'_>) -> Result<(), Failure>) -> Resu
 
 fn layout<'a, 'b>(area: &'a Area<'b>) -> ChartBuilder<'a, 'a, SVGBackend<'b>> {
     let mut builder = ChartBuilder::on(area);
-    builder.margin_top(34).margin_right(40).x_label_area_size(32).y_label_area_size(100);
+    builder.margin_top(34).margin_right(40).x_label_area_size(32).y_label_area_size(125);
     builder
 }
 

@@ -1,6 +1,7 @@
 //! The crowd: who asks for what, and who asks again.
 //!
-//! What purchase number `n` asks for follows from the seed alone, so a retry needs only its number.
+//! Each purchase has a number, which is its idempotency key and seeds its choices. One whose outcome
+//! is unknown is sent again with that key, to another node if there is one.
 
 use std::borrow::Cow;
 use std::collections::VecDeque;
@@ -9,7 +10,9 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::Config;
+use super::drops::Drops;
 use super::history::{Answer, TRIES, Try};
+use super::shelf::Shelf;
 use crate::Result;
 use crate::http::{Exchange, Request, Traffic};
 use crate::run::{Run, Table};
@@ -38,12 +41,12 @@ pub struct Ask {
     retries_left: u8,
 }
 
-#[derive(Default)]
 struct Queue {
     issued: u32,
     /// Each with the node that had it last, and `issued` at the time. An entry waits for only
     /// [`MOST_OVERTAKEN`] new purchases, which bounds the queue.
     again: VecDeque<(Ask, usize, u32)>,
+    drops: Option<Drops>,
 }
 
 #[derive(Default, Deserialize)]
@@ -56,19 +59,20 @@ struct Reply<'a> {
 }
 
 impl Buyers {
-    pub fn new(config: &Config, run: &Run, item_prefix: &str) -> Result<Self> {
+    pub fn new(config: &Config, run: &Run, shelf: &Shelf) -> Result<Self> {
         let ranks = (1..=config.items).filter(|_| config.skew > 0.0);
         let running_sum = |sum: &mut f64, rank: u32| {
             *sum += f64::from(rank).powf(-config.skew);
             Some(*sum)
         };
+        let drops = Drops::after(shelf.setup.items, shelf.setup.drops);
         Ok(Self {
             config: config.clone(),
             run: run.clone(),
             seed: fastrand::Rng::with_seed(run.seed()).u64(..),
-            path: format!("/seckill/{item_prefix}"),
+            path: format!("/seckill/{}", shelf.prefix),
             popularity: ranks.scan(0.0, running_sum).collect(),
-            queue: Mutex::default(),
+            queue: Mutex::new(Queue { issued: 0, again: VecDeque::new(), drops }),
             tries: run.history().table(TRIES)?,
         })
     }
@@ -98,8 +102,9 @@ impl Buyers {
         let mut random = self.random(purchase.into());
         let buyer = purchase / self.config.clicks % self.config.buyers.unwrap_or(u32::MAX);
         let quantity = random.u16(1..=self.config.quantity);
-        let (item, retries_left) = (self.item_of(buyer), self.config.retries());
-        let ask = Ask { purchase, buyer, item, quantity, retries_left };
+        let chased = queue.drops.as_ref().filter(|_| random.bool());
+        let item = chased.map_or_else(|| self.item_of(buyer), Drops::current);
+        let ask = Ask { purchase, buyer, item, quantity, retries_left: self.config.retries() };
         if random.u8(..100) < self.config.resend {
             queue.again.push_back((Ask { retries_left: 0, ..ask }, node, purchase));
         }
@@ -148,6 +153,11 @@ impl Traffic for Buyers {
             answer,
             order: reply.order.into_owned(),
         });
+        if answer == Answer::SoldOut
+            && let Some(drops) = &mut self.queue.lock().drops
+        {
+            drops.sold_out(ask.item, exchange.done_us);
+        }
         if let (Answer::Unknown, Some(retries_left)) = (answer, ask.retries_left.checked_sub(1)) {
             let queue = &mut *self.queue.lock();
             queue.again.push_back((Ask { retries_left, ..ask }, exchange.target, queue.issued));

@@ -6,11 +6,15 @@ use baton_common::cli::parse_duration;
 use baton_seckill::Strategy;
 use url::Url;
 
+use super::drops;
+use super::history::Setup;
 use crate::Result;
 use crate::faults::Fault;
 use crate::run::{LONGEST_RUN, Options, require};
 use crate::stack::{Backend, Launch};
 use crate::text::{flag_duration, flag_value, plural};
+
+const AMPLE: u64 = 100_000_000;
 
 /// What to sell, to whom, and on which servers.
 #[derive(clap::Args, Clone)]
@@ -41,11 +45,15 @@ pub struct Config {
     pub admin_token: Option<String>,
 
     /// Units of each item
-    #[arg(long, default_value_t = 100_000_000, value_name = "N", help_heading = "Load")]
+    #[arg(long, default_value_t = AMPLE, value_name = "N", help_heading = "Load")]
     pub stock: u64,
     /// How many items
     #[arg(long, default_value_t = 1, value_name = "N", help_heading = "Load")]
     pub items: u32,
+    /// Have half the buyers chase a stream of tiny items, so that a sell-out is always under way;
+    /// --faults implies it unless --stock is given
+    #[arg(long, help_heading = "Load")]
+    pub drops: bool,
     /// How unevenly buyers choose items: 0 is evenly, 1 is Zipf's law
     #[arg(long, default_value_t = 0.0, value_name = "S", help_heading = "Load")]
     pub skew: f64,
@@ -164,7 +172,7 @@ impl Config {
         if self.target.is_empty() { self.options.nodes } else { self.target.len() }
     }
 
-    pub(super) fn limit(&self) -> u32 {
+    fn limit(&self) -> u32 {
         self.per_buyer_limit.unwrap_or(self.quantity.into())
     }
 
@@ -172,8 +180,12 @@ impl Config {
         self.retries.unwrap_or(if self.strategy.is_unsafe() { 0 } else { 3 })
     }
 
-    pub(super) fn notifies(&self) -> bool {
+    fn notifies(&self) -> bool {
         self.notify || !(self.options.faults.is_empty() || self.strategy.is_unsafe())
+    }
+
+    fn has_drops(&self) -> bool {
+        self.drops || (self.stock == AMPLE && !self.options.faults.is_empty())
     }
 
     /// How many purchases there are, if the buyers and not the clock end the run.
@@ -182,7 +194,7 @@ impl Config {
         self.buyers.filter(|_| !is_timed).map(|buyers| buyers.saturating_mul(self.clicks))
     }
 
-    pub(super) fn title(&self) -> String {
+    fn title(&self) -> String {
         let servers = match self.target.first() {
             Some(url) if self.target.len() == 1 => url.to_string(),
             Some(_) => plural(self.target.len() as u64, "target"),
@@ -191,8 +203,27 @@ impl Config {
                 format!("{strategy} on {backend}, {}", plural(self.nodes() as u64, "node"))
             }
         };
-        let (items, units) = (plural(self.items.into(), "item"), plural(self.stock, "unit"));
-        format!("{servers}, {items} of {units}, {}", plural(self.connections as u64, "connection"))
+        let items = plural(self.items.into(), "item");
+        let stock =
+            if self.stock == AMPLE { "ample stock".to_owned() } else { plural(self.stock, "unit") };
+        let drops = if self.has_drops() { " and a stream of tiny ones" } else { "" };
+        let connections = plural(self.connections as u64, "connection");
+        format!("{servers}, {items} with {stock}{drops}, {connections}")
+    }
+
+    /// What the run sells. The rest is filled in once it is known.
+    pub(super) fn setup(&self, duration: Duration) -> Setup {
+        Setup {
+            title: self.title(),
+            items: self.items,
+            stock: self.stock,
+            drops: if self.has_drops() { drops::enough_for(duration) } else { 0 },
+            drop_stock: drops::STOCK,
+            per_buyer_limit: self.limit(),
+            rate: self.rate,
+            notifies: self.notifies(),
+            ..Setup::default()
+        }
     }
 
     /// The flags that differ from their defaults, but never the token.
@@ -221,6 +252,7 @@ impl Config {
             self.per_buyer_limit.map(|limit| format!("--per-buyer-limit {limit}")),
             self.rate.map(|rate| format!("--rate {rate}")),
             self.retries.map(|retries| format!("--retries {retries}")),
+            self.drops.then(|| "--drops".to_owned()),
             self.notify.then(|| "--notify".to_owned()),
         ];
         let targets = self

@@ -50,6 +50,20 @@ pub async fn with_paused_holder(strategy: Strategy, options: Options) -> Result<
     .await
 }
 
+/// Waits a while for a node to be inside its critical section.
+pub(super) async fn at_work(stack: &Stack, node: usize) {
+    let since = Instant::now();
+    while since.elapsed() < stack.run().options().ttl
+        && matches!(is_inside(stack, node).await, Ok(false))
+    {
+        sleep(POLL).await;
+    }
+}
+
+async fn is_inside(stack: &Stack, node: usize) -> Result<bool> {
+    Ok(stack.gauge(node, "seckill_in_critical_section").await? > 0.0)
+}
+
 /// A node that was outside its critical section less than [`WORK`] ago, and has been seen inside
 /// since, cannot have left yet. One that may have is thawed, and the next holder is tried.
 async fn freeze_a_holder(stack: &Stack) -> Result<usize> {
@@ -57,7 +71,7 @@ async fn freeze_a_holder(stack: &Stack) -> Result<usize> {
     loop {
         for (node, outside) in last_outside.iter_mut().enumerate() {
             let asked = Instant::now();
-            if stack.gauge(node, "seckill_in_critical_section").await? == 0.0 {
+            if !is_inside(stack, node).await? {
                 *outside = asked;
             } else if outside.elapsed() < WORK / 2 {
                 stack.inject(Fault::Pause, node).await?;

@@ -1,5 +1,7 @@
 //! What a sale run saves: every request, and what the server held afterwards.
 
+use std::ops::RangeInclusive;
+
 use serde::{Deserialize, Serialize};
 
 use crate::http::Driven;
@@ -21,6 +23,9 @@ pub struct Setup {
     pub title: String,
     pub items: u32,
     pub stock: u64,
+    /// How many tiny items follow those, and the stock of each.
+    pub drops: u32,
+    pub drop_stock: u64,
     pub per_buyer_limit: u32,
     pub rate: Option<f64>,
     pub notifies: bool,
@@ -86,6 +91,17 @@ pub struct Notice {
     pub at_us: Micros,
     pub item: u32,
     pub order: String,
+}
+
+impl Setup {
+    /// The number of every item, drops included.
+    pub fn all_items(&self) -> RangeInclusive<u32> {
+        1..=self.items.saturating_add(self.drops)
+    }
+
+    pub fn stock_of(&self, item: u32) -> u64 {
+        if item <= self.items { self.stock } else { self.drop_stock }
+    }
 }
 
 impl Answer {

@@ -6,6 +6,7 @@
 mod buyers;
 mod check;
 mod config;
+mod drops;
 mod forced;
 mod history;
 mod inbox;
@@ -36,7 +37,13 @@ const ITEM: &str = "item";
 
 /// Runs the workload under the seeded faults of `config`.
 pub async fn run(config: &Config) -> Result<Summary> {
-    run_with(config, faults::seeded).await
+    // With no added work, a node is inside its critical section too briefly to be seen there.
+    let is_visible = !config.work.is_zero();
+    let script = async |stack: &Stack| match is_visible {
+        true => faults::seeded_with(stack, async |node| forced::at_work(stack, node).await).await,
+        false => faults::seeded(stack).await,
+    };
+    run_with(config, script).await
 }
 
 /// Runs the workload beside a script of faults.
@@ -60,7 +67,8 @@ async fn on_private_servers(
     run: &Run,
     script: impl AsyncFnOnce(&Stack) -> Result<()>,
 ) -> Result<Setup> {
-    let inbox = config.notifies().then(|| Inbox::open(run)).transpose()?;
+    let setup = config.setup(run.duration());
+    let inbox = setup.notifies.then(|| Inbox::open(run)).transpose()?;
     let token = format!("{:032x}", fastrand::u128(..));
     let arguments = {
         let (config, token) = (config.clone(), token.clone());
@@ -69,8 +77,8 @@ async fn on_private_servers(
     };
     let stack = Stack::start(run, &config.backends(), arguments).await?;
     let targets: Vec<Target> = stack.addrs().into_iter().map(Target::from).collect();
-    let shelf = Shelf::new(base_url(&targets[0]), Some(token), ITEM.to_owned(), config.items);
-    shelf.stock_up(config).await?;
+    let shelf = Shelf::new(base_url(&targets[0]), Some(token), ITEM.to_owned(), setup);
+    shelf.stock_up().await?;
 
     let setup = sell(config, &stack, &shelf, targets, script).await?;
     if let Some(inbox) = &inbox {
@@ -93,8 +101,9 @@ async fn on_targets(
     }
     let prefix = format!("loadtest-{:012x}-", fastrand::u64(..1 << 48));
     let token = config.admin_token.clone();
-    let shelf = Borrowed(Shelf::new(base_url(&targets[0]), token, prefix, config.items));
-    shelf.0.stock_up(config).await?;
+    let shelf =
+        Borrowed(Shelf::new(base_url(&targets[0]), token, prefix, config.setup(run.duration())));
+    shelf.0.stock_up().await?;
     sell(config, &stack, &shelf.0, targets, script).await
 }
 
@@ -107,7 +116,7 @@ async fn sell(
     script: impl AsyncFnOnce(&Stack) -> Result<()>,
 ) -> Result<Setup> {
     let run = stack.run();
-    let buyers = Arc::new(Buyers::new(config, run, &shelf.prefix)?);
+    let buyers = Arc::new(Buyers::new(config, run, shelf)?);
     let Config { connections, rate, timeout, .. } = *config;
     let load = Load { targets, connections, rate, timeout, duration: LONGEST_RUN };
     let engine = Engine::connect(&load).await?;
@@ -130,18 +139,7 @@ async fn sell(
         Err(Error::Setup(why)) => (0, Some(why)),
         Err(other) => return Err(other),
     };
-    Ok(Setup {
-        title: config.title(),
-        items: config.items,
-        stock: config.stock,
-        per_buyer_limit: config.limit(),
-        rate,
-        notifies: config.notifies(),
-        purchases: buyers.issued(),
-        orders,
-        driven,
-        unread,
-    })
+    Ok(Setup { purchases: buyers.issued(), orders, driven, unread, ..shelf.setup.clone() })
 }
 
 /// Picks the address that answers, since `localhost` often names two and the server has one.

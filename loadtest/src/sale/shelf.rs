@@ -9,8 +9,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::Config;
-use super::history::{ITEMS, Item, ORDERS, Order, number_in};
+use super::history::{ITEMS, Item, ORDERS, Order, Setup, number_in};
 use crate::http::Client;
 use crate::run::{History, Table};
 use crate::{Error, Result};
@@ -27,7 +26,7 @@ pub struct Shelf {
     token: Option<String>,
     client: Client,
     pub prefix: String,
-    items: u32,
+    pub setup: Setup,
 }
 
 /// Removes the items from someone else's server when dropped, so that Ctrl-C leaves none either.
@@ -50,14 +49,19 @@ struct Listed {
 }
 
 impl Shelf {
-    pub fn new(base_url: String, token: Option<String>, prefix: String, items: u32) -> Self {
-        Self { base_url, client: Client::new(token.as_deref()), token, prefix, items }
+    pub fn new(base_url: String, token: Option<String>, prefix: String, setup: Setup) -> Self {
+        Self { base_url, client: Client::new(token.as_deref()), token, prefix, setup }
     }
 
-    pub async fn stock_up(&self, config: &Config) -> Result<()> {
-        let (limit, notify) = (config.limit(), config.notifies());
-        let terms = json!({ "stock": config.stock, "per_buyer_limit": limit, "notify": notify });
-        let create = async |item| self.call(Method::PUT, &self.url(item), terms.to_string()).await;
+    pub async fn stock_up(&self) -> Result<()> {
+        let create = async |item| {
+            let terms = json!({
+                "stock": self.setup.stock_of(item),
+                "per_buyer_limit": self.setup.per_buyer_limit,
+                "notify": self.setup.notifies,
+            });
+            self.call(Method::PUT, &self.url(item), terms.to_string()).await
+        };
         self.each(create).await.map(drop)
     }
 
@@ -119,7 +123,7 @@ impl Shelf {
     }
 
     async fn each<T>(&self, visit: impl AsyncFn(u32) -> Result<T>) -> Result<Vec<T>> {
-        stream::iter(1..=self.items)
+        stream::iter(self.setup.all_items())
             .map(|item| visit(item))
             .buffered(CALLS_AT_ONCE)
             .try_collect()

@@ -30,6 +30,7 @@ fn the_sale_survives_every_fault_and_each_is_seen_to_bite() {
         summary.faults.iter().filter(|f| f.took_effect).map(|f| f.fault).collect();
     faults.sort();
     assert_eq!(faults, Fault::ALL[..7]);
+    assert!(summary.count("sold_out") > 0, "no sell-out was there for a fault to spoil");
 }
 
 #[test]

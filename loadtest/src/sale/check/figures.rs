@@ -40,7 +40,7 @@ impl<'a> Figures<'a> {
             sold_out_us: None,
             phases: [measures::histogram(), measures::histogram()],
             first_phase_end_us: 0,
-            stock: vec![(0, setup.stock as f64 * f64::from(setup.items))],
+            stock: vec![(0, setup.all_items().map(|item| setup.stock_of(item) as f64).sum())],
             timeline: Vec::new(),
             growing: Vec::new(),
             rejected_with: None,
@@ -78,7 +78,7 @@ impl<'a> Figures<'a> {
         let (load, seconds) = (self.measures.load.clone(), self.measures.seconds());
         let between = |from: Micros, to: Micros| to.saturating_sub(from) as f64 / 1e6;
         let (phases, facts) = match self.sold_out_us {
-            Some(at) if self.setup.items == 1 && !self.phases[1].is_empty() => (
+            Some(at) if self.setup.all_items() == (1..=1) && !self.phases[1].is_empty() => (
                 vec![
                     Tally::new(
                         "before sell-out",

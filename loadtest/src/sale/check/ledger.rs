@@ -1,6 +1,7 @@
 //! Folds the tries of each purchase into the one thing that its buyer knows.
 
 use std::hash::BuildHasher;
+use std::ops::RangeInclusive;
 
 use super::ONE_ORDER_PER_KEY;
 use crate::run::Micros;
@@ -14,7 +15,7 @@ pub struct Ledger {
     pub purchases: Vec<Purchase>,
     pub one_order_per_key: Check,
     issued: u32,
-    items: u32,
+    items: RangeInclusive<u32>,
 }
 
 /// An idempotency key, over all its tries.
@@ -61,14 +62,14 @@ impl Ledger {
             purchases: with_room_for(setup.purchases.into())?,
             one_order_per_key: Check::new(ONE_ORDER_PER_KEY).examined(setup.purchases),
             issued: setup.purchases,
-            items: setup.items,
+            items: setup.all_items(),
         })
     }
 
     /// Adds a try, and says whether it only repeats a sale that the buyer had already been told of.
     pub fn add(&mut self, row: &Try) -> Result<bool> {
         let number = row.purchase as usize;
-        if row.purchase >= self.issued || !(1..=self.items).contains(&row.item) {
+        if row.purchase >= self.issued || !self.items.contains(&row.item) {
             return Err(Error::History(format!("purchase {number} is not one that this run made")));
         }
         if number >= self.purchases.len() {

@@ -14,11 +14,16 @@ pub fn no_oversell(setup: &Setup, purchases: &[Purchase], orders: &[Stored]) -> 
     let promised = units_by_item(sales().map(|sale| (sale.item, sale.quantity.into())));
     let stored = units_by_item(orders.iter().map(|order| (order.item, order.quantity)));
     let mut check = Check::new(NO_OVERSELL).examined(orders.len());
-    for item in 1..=setup.items {
+    for item in setup.all_items() {
         let units = promised.get(&item).max(stored.get(&item)).copied().unwrap_or_default();
-        if units > setup.stock {
+        if units > setup.stock_of(item) {
             check.violated(|| {
-                oversold(item, setup.stock, units, sales().filter(|sale| sale.item == item))
+                oversold(
+                    item,
+                    setup.stock_of(item),
+                    units,
+                    sales().filter(|sale| sale.item == item),
+                )
             });
         }
     }
@@ -45,8 +50,9 @@ pub fn true_sell_out(setup: &Setup, purchases: &[Purchase], orders: &mut [Stored
     for refusal in refusals() {
         let steps = most_sold.get(&refusal.item).map_or(&[][..], Vec::as_slice);
         let passed = steps.partition_point(|&(ms, _)| u64::from(ms) * 1_000 <= refusal.answered_us);
-        let left =
-            setup.stock.saturating_sub(steps[..passed].last().map_or(0, |&(_, units)| units));
+        let left = setup
+            .stock_of(refusal.item)
+            .saturating_sub(steps[..passed].last().map_or(0, |&(_, units)| units));
         if left >= refusal.quantity.into() {
             check.violated(|| {
                 let summary =
@@ -61,9 +67,9 @@ pub fn true_sell_out(setup: &Setup, purchases: &[Purchase], orders: &mut [Stored
 pub fn adds_up(setup: &Setup, items: &[Item], orders: &[Stored]) -> Check {
     let stored = units_by_item(orders.iter().map(|order| (order.item, order.quantity)));
     let mut check = Check::new(STOCK_ADDS_UP).examined(items.len());
-    for number in 1..=setup.items {
+    for number in setup.all_items() {
         let sold = stored.get(&number).copied().unwrap_or_default() as i64;
-        let total = setup.stock as i64;
+        let total = setup.stock_of(number) as i64;
         let found = items.get(number as usize - 1);
         if found != Some(&Item { total, stock: total - sold, sold }) {
             let says = found.map_or("nothing".to_owned(), |Item { total, stock, sold }| {
