@@ -65,6 +65,8 @@ pub(super) enum Command {
     Remove { name: String },
     /// List the live nodes
     Nodes,
+    /// After restoring etcd, and before starting nodes: give up all that may have run since the backup
+    FastForward,
     /// Save the jobs of a TOML file, and show what changed
     Apply {
         /// A file of job tables, or - for standard input

@@ -67,6 +67,12 @@ impl Shell {
             Command::Nodes => {
                 self.print(self.client().await?.nodes().await?, |all| tables::nodes(all))?
             }
+            Command::FastForward => {
+                let jobs = self.client().await?.fast_forward().await?;
+                self.print(serde_json::json!({ "jobs": jobs }), |_| {
+                    format!("jobs moved on to now: {jobs}")
+                })?;
+            }
             Command::Apply { file, prune, dry_run } => {
                 let jobs = parse_file(&file, parse_toml)?;
                 self.apply(Plan { jobs, prune: prune.then(String::new), dry_run }).await?;

@@ -3,6 +3,7 @@
 mod edit;
 mod jobs;
 mod read;
+mod restore;
 mod trigger;
 
 use baton_common::url::StoreUrl;

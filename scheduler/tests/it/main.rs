@@ -10,4 +10,5 @@ mod etcd_faults;
 mod http_jobs;
 mod node_faults;
 mod quorum;
+mod restore;
 mod rig;
