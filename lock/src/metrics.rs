@@ -25,7 +25,7 @@ pub struct Metrics {
 impl Metrics {
     pub fn new() -> Self {
         let durations = || Histogram::new(exponential_buckets(0.0001, 4.0, 12));
-        Self {
+        let metrics = Self {
             wait: durations(),
             contended: Counter::default(),
             round_trips: Counter::default(),
@@ -33,7 +33,12 @@ impl Metrics {
             held: Gauge::default(),
             refused: Family::default(),
             lost: Family::default(),
+        };
+        // Present from the start, or Prometheus would see no increase at the first loss.
+        for why in [Lost::Expired, Lost::Revoked, Lost::HeldTooLong] {
+            metrics.count_lost(why, 0);
         }
+        metrics
     }
 
     pub fn register(&self, registry: &mut Registry) {
@@ -67,11 +72,15 @@ impl Metrics {
     }
 
     pub fn lost(&self, why: Lost) {
+        self.count_lost(why, 1);
+    }
+
+    fn count_lost(&self, why: Lost, locks: u64) {
         let reason = match why {
             Lost::Expired => "expired",
             Lost::Revoked => "revoked",
             Lost::HeldTooLong => "held_too_long",
         };
-        self.lost.get_or_create(&[("reason", reason)]).inc();
+        self.lost.get_or_create(&[("reason", reason)]).inc_by(locks);
     }
 }

@@ -17,6 +17,7 @@ pub struct Metrics {
     pub refused_commits: Labelled,
     in_critical_section: Gauge,
     pub notifications: Labelled,
+    pub notification_age: Histogram,
 }
 
 impl Metrics {
@@ -29,6 +30,7 @@ impl Metrics {
             refused_commits: Family::default(),
             in_critical_section: Gauge::default(),
             notifications: Family::default(),
+            notification_age: Histogram::new(exponential_buckets(0.25, 4.0, 8)),
         };
         let (ours, shared) = (registry.sub_registry_with_prefix("seckill"), metrics.clone());
         ours.register("purchases", "Purchases answered, by outcome", shared.purchases);
@@ -38,6 +40,7 @@ impl Metrics {
         ours.register("refused_commits", "Commits refused, by reason", shared.refused_commits);
         ours.register("in_critical_section", "Tasks inside --work", shared.in_critical_section);
         ours.register("notifications", "Attempts to deliver, by result", shared.notifications);
+        ours.register("notification_age_seconds", "Age at each attempt", shared.notification_age);
         metrics
     }
 

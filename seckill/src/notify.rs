@@ -75,6 +75,7 @@ impl Notifier {
         claimed: Claimed,
         _seat: OwnedSemaphorePermit,
     ) {
+        self.metrics.notification_age.observe(claimed.age().as_secs_f64());
         let posted = timeout(self.timeout, self.post(&claimed))
             .await
             .unwrap_or_else(|late| Err(late.into()));
