@@ -42,6 +42,8 @@ enum Command {
         /// The run folder
         dir: PathBuf,
     },
+    /// Check the programs, ports and limits that runs need, and say how to mend each
+    Doctor,
     /// Measure Baton beside its peers
     Bench(bench::Config),
 }
@@ -105,6 +107,15 @@ async fn execute(command: Command, json: bool) -> Result<Exit> {
         Command::Jobs(config) => conclude(&crate::jobs::run(&config).await?, json),
         Command::Locks(config) => conclude(&crate::locks::run(&config).await?, json),
         Command::Check { dir } => conclude(&judge::check(&History::open(dir)?)?, json),
+        Command::Doctor => {
+            let diagnosis = crate::doctor::examine().await;
+            say(&if json {
+                serde_json::to_string_pretty(&diagnosis)?
+            } else {
+                diagnosis.to_string()
+            });
+            Ok(if diagnosis.ready { Exit::Done } else { Exit::Failed })
+        }
         Command::Bench(config) => {
             let results = bench::run(&config, show).await?;
             if json {

@@ -6,6 +6,7 @@
 
 pub mod bench;
 pub mod cli;
+mod doctor;
 mod error;
 pub mod faults;
 pub mod http;

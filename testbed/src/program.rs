@@ -20,7 +20,7 @@ pub fn find_program(name: &str) -> Result<PathBuf> {
 }
 
 fn advice(name: &str) -> String {
-    let setup = format!("run `scripts/setup {name}` in Baton's folder, which needs no root");
+    let setup = format!("with no root, run `scripts/setup {name}` in Baton's folder");
     let (debian, homebrew) = match name {
         "redis-server" | "redis-cli" => ("redis-server", "redis"),
         "etcd" => ("etcd-server", "etcd"),
@@ -31,6 +31,6 @@ fn advice(name: &str) -> String {
     if cfg!(target_os = "macos") {
         format!("run `brew install {homebrew}`")
     } else {
-        format!("{setup}, or `sudo apt-get install {debian}`")
+        format!("run `sudo apt-get install {debian}` or, {setup}")
     }
 }
