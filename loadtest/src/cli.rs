@@ -12,7 +12,7 @@ use crate::report::terminal;
 use crate::run::History;
 use crate::summary::Summary;
 use crate::verdict::Verdict;
-use crate::{Error, Result, bench, judge, sale};
+use crate::{Error, Result, bench, demo, judge, sale};
 
 /// A load generator that checks what it measures
 #[derive(Parser)]
@@ -31,6 +31,8 @@ const EXIT_CODES: &str = "Exit codes: 0 passed, 1 failed, 2 wrong usage, 3 incon
 
 #[derive(clap::Subcommand)]
 enum Command {
+    /// Run both scenarios, and catch the textbook designs failing
+    Demo(demo::Config),
     /// Load the flash sale, and check that nothing is oversold
     Sale(Box<sale::Config>),
     /// Run the scheduler, and check that no job starts twice
@@ -103,6 +105,13 @@ async fn execute(command: Command, json: bool) -> Result<Exit> {
     // Text that is shown along the way must not get into the JSON document.
     let show: fn(&str) = if json { |text| eprintln!("{text}") } else { say };
     match command {
+        Command::Demo(config) => {
+            let demo = demo::run(&config, show).await?;
+            if json {
+                say(&serde_json::to_string_pretty(&demo)?);
+            }
+            Ok(exit_for(demo.verdict))
+        }
         Command::Sale(config) => conclude(&sale::run(&config).await?, json),
         Command::Jobs(config) => conclude(&crate::jobs::run(&config).await?, json),
         Command::Locks(config) => conclude(&crate::locks::run(&config).await?, json),

@@ -6,6 +6,7 @@
 
 pub mod bench;
 pub mod cli;
+pub mod demo;
 mod doctor;
 mod error;
 pub mod faults;

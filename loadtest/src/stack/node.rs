@@ -81,10 +81,6 @@ impl Node {
         self.lives.lock().iter().map(|process| process.log()).collect()
     }
 
-    pub fn url(&self, path: &str) -> String {
-        format!("http://{}{path}", self.launch.listen)
-    }
-
     /// How often a fault on the link has met traffic.
     pub fn disturbed(&self) -> u64 {
         self.link.iter().map(|proxy| proxy.traffic().disturbed()).sum()

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod cli;
+mod demo;
 mod generator;
 mod sale;
 mod stub;
