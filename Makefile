@@ -1,7 +1,7 @@
 # The programs that scripts/setup installs when they are not on PATH.
 TO_RUN = redis-server etcd protoc
 TO_TEST = redis-cli etcdctl zkServer java-with-curator python-with-redis
-TO_LINT = shellcheck
+TO_LINT = shellcheck promtool
 
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 LOADTEST = target/release/loadtest
@@ -31,6 +31,21 @@ lint:
 	done
 	RUSTDOCFLAGS='-D warnings' cargo doc --workspace --no-deps --lib --locked
 	shellcheck $$(git grep -lE '^(#!.*(/sh|bash)$$|# shellcheck shell=)')
+	cd deploy/prometheus && promtool check config prometheus.yml && promtool test rules alerts.test.yml
+
+.PHONY: dist
+
+DIST = baton-$(shell target/release/loadtest --version | cut -d' ' -f2)-$(shell uname -sm | tr 'A-Z ' 'a-z-')
+
+# Programs look for servers in .tools/bin above themselves, so scripts/setup works in the archive.
+dist: build
+	rm -rf dist/$(DIST)
+	mkdir -p dist/$(DIST)/bin dist/$(DIST)/scripts
+	install -s $(addprefix target/release/,seckill scheduler loadtest lockctl) dist/$(DIST)/bin
+	cp scripts/setup dist/$(DIST)/scripts
+	cp -R *.md LICENSE-* docs dist/$(DIST)
+	tar -C dist -czf dist/$(DIST).tar.gz $(DIST)
+	rm -r dist/$(DIST)
 
 .PHONY: workshop exercise solution check-exercises
 
