@@ -106,6 +106,11 @@ impl Summary {
         self.outcome(name).map_or(0.0, |tally| tally.per_second)
     }
 
+    /// The value of one of the workload's own figures.
+    pub fn fact(&self, name: &str) -> Option<&str> {
+        self.facts.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
+    }
+
     /// The check of this name.
     pub fn check(&self, name: &str) -> Option<&Check> {
         self.checks.iter().find(|check| check.name == name)

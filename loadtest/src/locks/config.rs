@@ -84,6 +84,7 @@ impl Default for Config {
 
 impl Config {
     pub(super) fn validate(&self) -> Result<()> {
+        require(self.options.ttl >= Duration::from_millis(50), "--ttl must be at least 50ms")?;
         let is_shared = self.url.as_ref().is_none_or(|url| url.kind != StoreKind::Memory);
         require(is_shared, "memory:// cannot be shared among processes: use a real store")?;
         if let Some(needed) = self.strategy.backend() {

@@ -6,6 +6,8 @@ mod cli;
 mod demo;
 mod doctor;
 mod generator;
+mod jobs;
+mod locks;
 mod sale;
 mod stub;
 mod support;

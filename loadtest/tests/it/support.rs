@@ -42,6 +42,17 @@ pub fn violated(summary: &Summary) -> Vec<&str> {
     summary.checks_that(Status::Violated).map(|check| check.name.as_str()).collect()
 }
 
+/// Like [`loadtest`], for a test that has servers of its own on its runtime.
+pub async fn in_background(args: String) -> Ran {
+    tokio::task::spawn_blocking(move || loadtest(&args)).await.unwrap()
+}
+
+pub async fn keys_in_etcd(etcd: &baton_testbed::Etcd) -> Vec<String> {
+    let client = baton_common::etcd::Etcd::connect(&etcd.url().parse().unwrap()).await.unwrap();
+    let entries = client.list("/").await.unwrap();
+    entries.entries.iter().map(|entry| entry.key_str().unwrap().to_owned()).collect()
+}
+
 impl Ran {
     /// Asserts the exit code, and shows all the output if it is another.
     #[track_caller]
