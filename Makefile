@@ -47,6 +47,16 @@ dist: build
 	tar -C dist -czf dist/$(DIST).tar.gz $(DIST)
 	rm -r dist/$(DIST)
 
+.PHONY: soak check-lessons
+
+# Every workload and back end under all faults. Choose with, say, SEEDS=13 FIRST_SEED=500 AT_ONCE=2.
+soak: setup build
+	scripts/soak "$(FIRST_SEED)" "$(SEEDS)" "$(AT_ONCE)"
+
+# Each lesson must show both its failure and its fix.
+check-lessons: setup build
+	for n in 1 2 3 4 5 6 7 8 9 10 11; do $(LOADTEST) lesson $$n </dev/null || exit; done
+
 .PHONY: workshop exercise solution check-exercises
 
 # Everything that a day without a network needs.

@@ -48,6 +48,8 @@ enum Command {
     Doctor,
     /// Measure Baton beside its peers
     Bench(bench::Config),
+    /// List the lessons, or play one
+    Lesson(crate::lesson::Config),
 }
 
 /// Runs the command. `args` start with the program's name.
@@ -75,9 +77,15 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
 
 /// A set of flags with none given, so that each default is written once.
 pub(crate) fn defaults<Flags: clap::Args>() -> Flags {
+    with_flags("")
+}
+
+/// Flags that are written in this program, and so are known to be right.
+pub(crate) fn with_flags<Flags: clap::Args>(flags: &str) -> Flags {
     // A library caller who names no server must not get one from the environment.
     let command = Flags::augment_args(clap::Command::new("loadtest"));
-    let matches = command.mut_args(|flag| flag.env(None)).get_matches_from(["loadtest"]);
+    let words = ["loadtest"].into_iter().chain(flags.split_whitespace());
+    let matches = command.mut_args(|flag| flag.env(None)).get_matches_from(words);
     Flags::from_arg_matches(&matches).expect("every flag is optional or has a default")
 }
 
@@ -115,6 +123,7 @@ async fn execute(command: Command, json: bool) -> Result<Exit> {
         Command::Sale(config) => conclude(&sale::run(&config).await?, json),
         Command::Jobs(config) => conclude(&crate::jobs::run(&config).await?, json),
         Command::Locks(config) => conclude(&crate::locks::run(&config).await?, json),
+        Command::Lesson(config) => lesson(&config, json, show).await,
         Command::Check { dir } => conclude(&judge::check(&History::open(dir)?)?, json),
         Command::Doctor => {
             let diagnosis = crate::doctor::examine().await;
@@ -141,6 +150,19 @@ async fn execute(command: Command, json: bool) -> Result<Exit> {
             Ok(Exit::Done)
         }
     }
+}
+
+async fn lesson(config: &crate::lesson::Config, json: bool, show: fn(&str)) -> Result<Exit> {
+    use crate::lesson::{LESSONS, list, play};
+    let Some(number) = config.number else {
+        say(&if json { serde_json::to_string_pretty(&LESSONS)? } else { list() });
+        return Ok(Exit::Done);
+    };
+    let played = play(number, config, show).await?;
+    if json {
+        say(&serde_json::to_string_pretty(&played)?);
+    }
+    Ok(exit_for(played.verdict))
 }
 
 fn conclude(summary: &Summary, json: bool) -> Result<Exit> {

@@ -13,6 +13,7 @@ pub mod faults;
 pub mod http;
 pub mod jobs;
 pub mod judge;
+pub mod lesson;
 pub mod locks;
 pub mod measures;
 pub mod report;

@@ -64,7 +64,10 @@ impl Default for Config {
 
 impl Config {
     pub(super) fn validate(&self) -> Result<()> {
-        require(self.options.ttl >= Duration::from_secs(2), "--ttl must be at least 2s, as etcd's leases are")?;
+        require(
+            self.options.ttl >= Duration::from_secs(2),
+            "--ttl must be at least 2s, as etcd's leases are",
+        )?;
         let is_etcd = self.etcd.as_ref().is_none_or(|url| url.kind == StoreKind::Etcd);
         require(is_etcd, "--etcd must start with etcd://, http:// or https://")?;
         let is_http = self.witness_url.as_ref().is_none_or(|url| url.scheme() == "http");

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use tokio::net::TcpListener;
@@ -20,6 +21,7 @@ pub(super) struct Driver {
     counters: Counters,
     holds: Table<Hold>,
     name_prefix: String,
+    last_grant_us: AtomicU64,
 }
 
 /// One task of a node. An error from any step means that the node is gone.
@@ -50,6 +52,7 @@ impl Driver {
             counters: Counters::new(last_lock),
             holds,
             name_prefix,
+            last_grant_us: AtomicU64::new(0),
         })
     }
 
@@ -67,6 +70,11 @@ impl Driver {
     pub fn turn<'a>(&'a self, task: &'a mut Task, lock: u32, asked_us: Micros) -> Turn<'a> {
         let hold = Hold { node: task.node, task: task.number, lock, asked_us, ..Hold::default() };
         Turn { driver: self, wire: &mut task.wire, hold, heard_us: asked_us }
+    }
+
+    /// When a lock was last granted to a holder that went on to write.
+    pub fn last_grant_us(&self) -> Micros {
+        self.last_grant_us.load(Relaxed)
     }
 
     pub fn finish(&self) -> Result<()> {
@@ -108,6 +116,7 @@ impl Turn<'_> {
     pub fn write(&mut self) {
         if self.is_working() {
             self.driver.counters.write(&mut self.hold, self.driver.run.clock());
+            self.driver.last_grant_us.fetch_max(self.hold.answered_us, Relaxed);
         }
     }
 

@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::driver::{Driver, Task, Turn};
@@ -14,6 +15,7 @@ use crate::{Error, Result};
 
 /// How long a node waits for a lock that it is bound to get, beyond the TTL.
 const AMPLE: Duration = Duration::from_secs(15);
+const POLL: Duration = Duration::from_millis(20);
 
 /// An accident to stage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -28,7 +30,7 @@ pub enum Mishap {
     Freeze,
     /// A holder is cut off from the store and works on
     CutOff,
-    /// The store's leader dies before its replica has heard of a grant
+    /// The store's leader dies between a holder's last look at the guard and its write
     Failover,
 }
 
@@ -46,13 +48,15 @@ impl Mishap {
     pub(super) async fn play(self, driver: &Driver, stack: &Stack, store: Backend) -> Result<()> {
         let stage = Stage { driver, stack, ttl: driver.run.options().ttl };
         match self {
-            Self::None => Ok(()),
-            Self::LateRelease => stage.late_release().await,
-            Self::Overrun => stage.overrun().await,
-            Self::Freeze => stage.freeze().await,
-            Self::CutOff => stage.cut_off().await,
-            Self::Failover => stage.failover(store).await,
+            Self::None => return Ok(()),
+            Self::LateRelease => stage.late_release().await?,
+            Self::Overrun => stage.overrun().await?,
+            Self::Freeze => stage.freeze().await?,
+            Self::CutOff => stage.cut_off().await?,
+            Self::Failover => stage.failover(store).await?,
         }
+        stage.let_the_load_resume().await;
+        Ok(())
     }
 }
 
@@ -119,15 +123,26 @@ impl Stage<'_> {
             self.stack.stall_replication().await?;
         }
         let mut task = self.driver.task(0, None).await?;
-        let mut forgotten = self.take(&mut task).await?;
-        forgotten.work(Duration::ZERO).await?;
+        let mut holder = self.take(&mut task).await?;
+        holder.work(Duration::ZERO).await?;
         // Redlock has no leader, so the nearest thing is to lose one of its servers.
         let fault = if store == Backend::Redlock { Fault::StoreRestart } else { Fault::Failover };
         self.stack.inject(fault, 0).await?;
-        self.visit(1, self.ttl / 10).await?;
-        forgotten.write();
-        forgotten.release().await?;
+        self.visit(1, Duration::ZERO).await?;
+        holder.write();
+        holder.release().await?;
         self.stack.heal().await
+    }
+
+    /// A run must end with work going on, however short it was asked to be.
+    async fn let_the_load_resume(&self) {
+        let since_us = self.driver.run.clock().now();
+        let resumed = async {
+            while self.driver.last_grant_us() <= since_us {
+                sleep(POLL).await;
+            }
+        };
+        let _ = timeout(AMPLE, resumed).await;
     }
 
     /// The first holder of a script, who must get the lock for there to be a story.
@@ -145,7 +160,11 @@ impl Stage<'_> {
     async fn visit(&self, node: usize, patience: Duration) -> Result<()> {
         let mut task = self.driver.task(node, None).await?;
         let mut turn = self.turn(&mut task);
-        turn.acquire(patience).await?;
+        let deadline = Instant::now() + AMPLE;
+        // After a failover, a node takes a moment to find the new leader.
+        while turn.acquire(patience).await? == Answer::Unavailable && Instant::now() < deadline {
+            sleep(POLL).await;
+        }
         Ok(turn.complete().await?)
     }
 

@@ -18,8 +18,10 @@ mod wire;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use baton_common::etcd::Etcd;
+
 pub use self::check::{
-    FAILOVER_OVERLAPS, FENCED_COUNTER, FENCED_REFUSALS, HOLDS_PER_TASK, ONE_HOLDER,
+    FAILOVER_OVERLAPS, FENCED_COUNTER, FENCED_REFUSALS, HOLDS_PER_TASK, LOG_WRITES, ONE_HOLDER,
     UNFENCED_COUNTER, UNFENCED_LOSSES, examine, mishap_story,
 };
 pub use self::config::{Config, Strategy, Wait};
@@ -60,7 +62,9 @@ pub async fn run_with(
         mishap.play(&driver, stack, store).await?;
         script(stack, &trap).await
     };
+    let log_before = etcd_log_length(config, &stack).await;
     stack.during(faults, load::run(config, &driver, &trap)).await?;
+    let log_after = etcd_log_length(config, &stack).await;
     drop(stack);
     scratch.remove().await?;
 
@@ -68,12 +72,23 @@ pub async fn run_with(
     let plan = Plan {
         title: config.title(),
         tasks: config.tasks,
+        log_writes: log_after.zip(log_before).map(|(after, before)| after.saturating_sub(before)),
         has_tokens: config.strategy == Strategy::Baton,
         is_fenced: config.is_fenced(),
         failover_can_overlap: matches!(store, Backend::Redis | Backend::Etcd),
     };
     run.history().save_json(PLAN, &plan)?;
     judge::conclude(run).await
+}
+
+/// What a lock costs etcd is the entries that it adds to the Raft log. A user's etcd has others'.
+async fn etcd_log_length(config: &Config, stack: &Stack) -> Option<u64> {
+    if config.store() != Backend::Etcd || config.url.is_some() {
+        return None;
+    }
+    let etcd = Etcd::connect(&stack.store_url(0).parse().ok()?).await.ok()?;
+    let status = etcd.call(|mut etcd| async move { etcd.status().await }).await.ok()?;
+    Some(status.raft_index())
 }
 
 /// No lock reads its node's wall clock, and Redlock has no leader.

@@ -1,7 +1,7 @@
 //! `loadtest jobs`, against real etcd and real scheduler nodes.
 
-use baton_loadtest::verdict::Verdict;
 use baton_loadtest::jobs;
+use baton_loadtest::verdict::Verdict;
 use baton_scheduler::{Action, Client, Job, Schedule};
 use baton_testbed::{Etcd, Process, eventually, temp_dir};
 
@@ -25,7 +25,8 @@ async fn a_run_whose_node_is_killed_is_recorded_as_lost() {
 
 #[test]
 fn the_textbook_scheduler_repeats_jobs_on_its_late_node() {
-    let summary = loadtest("jobs --json --strategy textbook --jobs 5 --duration 3s").exits(1).summary();
+    let summary =
+        loadtest("jobs --json --strategy textbook --jobs 5 --duration 3s").exits(1).summary();
     assert!(violated(&summary).contains(&jobs::STARTS_ONCE));
     assert_eq!(summary.check(jobs::STARTS_ONCE).unwrap().counterexamples[0].steps.len(), 3);
 }
@@ -46,16 +47,29 @@ async fn a_users_etcd_is_left_as_it_was() {
 #[tokio::test]
 async fn attaching_tests_running_nodes_and_removes_only_its_own_jobs() {
     let etcd = Etcd::start().await.unwrap();
-    let attach = format!("jobs --json --etcd {} --attach --witness-url http://127.0.0.1:0 --jobs 5", etcd.url());
+    let attach = format!(
+        "jobs --json --etcd {} --attach --witness-url http://127.0.0.1:0 --jobs 5",
+        etcd.url()
+    );
     in_background(attach.clone()).await.exits(1).complains("no scheduler node is running");
 
     let mut node = std::process::Command::new(PROGRAM);
-    let _node = Process::start(node.args(["node", "scheduler", "--etcd", &etcd.url(), "node", "--name", "theirs"])).unwrap();
+    let _node = Process::start(node.args([
+        "node",
+        "scheduler",
+        "--etcd",
+        &etcd.url(),
+        "node",
+        "--name",
+        "theirs",
+    ]))
+    .unwrap();
     let client = Client::connect(&etcd.url().parse().unwrap()).await.unwrap();
     let daily = Schedule::Every { period: std::time::Duration::from_secs(86_400), anchor: None };
     let action = Action::Command(baton_scheduler::Command::new(["true"]));
     client.save(vec![Job::new("backup", daily, action)]).await.unwrap();
-    let jobs = async || client.list().await.unwrap().into_iter().map(|job| job.name).collect::<Vec<_>>();
+    let jobs =
+        async || client.list().await.unwrap().into_iter().map(|job| job.name).collect::<Vec<_>>();
     eventually("the node joins", async || !client.nodes().await.unwrap().is_empty()).await;
 
     let summary = in_background(format!("{attach} --duration 2s")).await.exits(0).summary();

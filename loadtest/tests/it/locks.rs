@@ -2,7 +2,7 @@
 
 use baton_loadtest::locks::{FENCED_REFUSALS, ONE_HOLDER, UNFENCED_COUNTER, UNFENCED_LOSSES};
 use baton_loadtest::summary::Summary;
-use baton_testbed::{Etcd, Redis, Security, ZooKeeper};
+use baton_testbed::{Etcd, Login, Redis, Security, ZooKeeper};
 
 use crate::support::{in_background, keys_in_etcd, loadtest, violated};
 
@@ -53,8 +53,13 @@ fn a_textbook_lock_passes_until_something_goes_wrong() {
 
 #[tokio::test]
 async fn a_users_redis_keeps_no_key_of_the_run_and_its_password_is_not_shown() {
-    let redis = Redis::start_secured(Security::LOGIN, &[]).await.unwrap();
-    let ran = in_background(format!("locks --json --duration 500ms --url {}", redis.url())).await.exits(0);
+    let redis =
+        Redis::start_secured(Security { login: Login::Password, ..Security::default() }, &[])
+            .await
+            .unwrap();
+    let ran = in_background(format!("locks --json --duration 500ms --url {}", redis.url()))
+        .await
+        .exits(0);
     let password = redis.url().parse::<baton_common::url::StoreUrl>().unwrap().password.unwrap();
     assert!(!ran.summary().command.contains('@') && !ran.stdout.contains(&password));
     assert_eq!(redis.query::<Vec<String>>(&["KEYS", "*loadtest*"]).await.unwrap(), [""; 0]);
@@ -70,7 +75,9 @@ async fn a_users_etcd_is_left_as_it_was() {
 #[tokio::test]
 async fn a_users_zookeeper_is_left_as_it_was() {
     let zookeeper = ZooKeeper::start().await.unwrap();
-    in_background(format!("locks --duration 500ms --rate 50 --url {}", zookeeper.url())).await.exits(0);
+    in_background(format!("locks --duration 500ms --rate 50 --url {}", zookeeper.url()))
+        .await
+        .exits(0);
     let client = zookeeper_client::Client::connect(&zookeeper.addr().to_string()).await.unwrap();
     assert_eq!(client.list_children("/").await.unwrap(), ["zookeeper"]);
 }

@@ -7,6 +7,7 @@ mod demo;
 mod doctor;
 mod generator;
 mod jobs;
+mod lessons;
 mod locks;
 mod sale;
 mod stub;

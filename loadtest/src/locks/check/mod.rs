@@ -34,6 +34,8 @@ pub const FENCED_REFUSALS: &str = "stale writes refused by fencing";
 pub const FAILOVER_OVERLAPS: &str = "guards that overlapped in a failover";
 /// The name of the fact that shows how fairly the tasks were served.
 pub const HOLDS_PER_TASK: &str = "holds per task";
+/// The name of the fact that shows what a hold costs etcd.
+pub const LOG_WRITES: &str = "log writes per hold";
 
 /// Reads a saved run and makes every check.
 pub fn examine(history: &History) -> Result<Findings> {
@@ -52,8 +54,10 @@ pub fn examine(history: &History) -> Result<Findings> {
     }
     let mut findings = Findings::new(plan.title.clone(), "wait", measures);
     let fairness = holds_per_task(&plan, &grants);
+    let cost = plan.log_writes.map(|writes| writes as f64 / grants.len().max(1) as f64);
     (findings.checks, findings.facts) = judge(&plan, grants, &history.faults()?);
     findings.facts.push((HOLDS_PER_TASK.into(), fairness));
+    findings.facts.extend(cost.map(|cost| (LOG_WRITES.into(), text::number(cost))));
     findings.timeline = timeline;
     Ok(findings)
 }

@@ -10,11 +10,12 @@ use baton_common::etcd::Etcd;
 use baton_common::url::StoreUrl;
 use etcd_client::{Compare, CompareOp, PutOptions, Txn, TxnOp};
 
+use super::path_of;
 use crate::locks::subject::{Acquired, Failure, Held, Lock};
 
 pub(in crate::locks) struct LeasePerLock {
     etcd: Etcd,
-    prefix: String,
+    url: StoreUrl,
     ttl_s: i64,
 }
 
@@ -27,14 +28,14 @@ struct Lease {
 impl LeasePerLock {
     pub async fn connect(url: &StoreUrl, ttl: Duration) -> Result<Self, Failure> {
         let ttl_s = ttl.as_secs_f64().ceil() as i64;
-        Ok(Self { etcd: Etcd::connect(url).await?, prefix: url.path.clone(), ttl_s })
+        Ok(Self { etcd: Etcd::connect(url).await?, url: url.clone(), ttl_s })
     }
 }
 
 #[async_trait]
 impl Lock for LeasePerLock {
     async fn try_acquire(&self, name: &str) -> Acquired {
-        let (key, asked) = (format!("/{}/{name}", self.prefix), Instant::now());
+        let (key, asked) = (path_of(&self.url, name), Instant::now());
         let lease = self
             .etcd
             .call(|mut etcd| async move { etcd.lease_grant(self.ttl_s, None).await })

@@ -10,3 +10,8 @@ mod zookeeper;
 pub(super) use self::etcd::LeasePerLock;
 pub(super) use self::redis::RedisLock;
 pub(super) use self::zookeeper::ZkRecipe;
+
+/// Where a lock lives in etcd or ZooKeeper: under the URL's prefix, if it has one.
+fn path_of(url: &baton_common::url::StoreUrl, name: &str) -> String {
+    if url.path.is_empty() { format!("/{name}") } else { format!("/{}/{name}", url.path) }
+}

@@ -12,6 +12,7 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout_at};
 use zookeeper_client::{Acls, Client, CreateMode, Error};
 
+use super::path_of;
 use crate::locks::subject::{Acquired, Failure, Held, Lock};
 
 pub(in crate::locks) struct ZkRecipe {
@@ -42,7 +43,7 @@ impl ZkRecipe {
 
     async fn join_queue(&self, lock: &str) -> Result<Node, Failure> {
         let session = self.live_session().await?;
-        let parent = format!("/{}/{lock}", self.url.path);
+        let parent = path_of(&self.url, lock);
         let (path, options) = (
             format!("{parent}/lock-"),
             CreateMode::EphemeralSequential.with_acls(Acls::anyone_all()),
