@@ -79,12 +79,13 @@ impl Redis {
     }
 
     async fn wait_until_following(&self, master: &Self) -> Result<()> {
+        until("a replica to catch up", || self.follows(master)).await
+    }
+
+    async fn follows(&self, master: &Self) -> Result<bool> {
         let online = format!("port={},state=online", self.addr().port());
         let (info, up) = (["INFO", "replication"], "master_link_status:up");
-        until("a replica to catch up", || async {
-            Ok(master.says(&info, &online).await? && self.says(&info, up).await?)
-        })
-        .await
+        Ok(master.says(&info, &online).await? && self.says(&info, up).await?)
     }
 }
 

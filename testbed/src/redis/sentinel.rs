@@ -105,10 +105,17 @@ impl RedisSentinel {
 
     /// Waits until every replica follows the master, and could replace it. All must be running.
     pub async fn settle(&self) -> Result<()> {
-        let master = self.master().await?;
-        for replica in self.replicas().await? {
-            replica.wait_until_following(master).await?;
-        }
+        // A failover may be under way, so who the master is has to be asked each time.
+        let all_follow = || async {
+            let master = self.master().await?;
+            for replica in self.servers.iter().filter(|server| server.addr() != master.addr()) {
+                if !replica.follows(master).await? {
+                    return Ok(false);
+                }
+            }
+            Ok(true)
+        };
+        until("the replicas to catch up", all_follow).await?;
         for sentinel in &self.sentinels {
             until("the sentinels to see each other and the replicas", || sees_all(sentinel))
                 .await?;
