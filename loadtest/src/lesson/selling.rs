@@ -60,7 +60,7 @@ pub(super) const GLOBAL_LOCK: Lesson = Lesson {
 pub(super) const LADDER: Lesson = Lesson {
     title: "Shard, batch, or drop the lock; three stores side by side",
     page: "11-shard-batch-drop.md",
-    question: "Everyone wants the same item. What helps most: another store for the lock, splitting the stock, \
+    question: "Everyone wants the same item. What helps most: another store for the lock, splitting the buyers, \
                serving many buyers in one hold, or no lock at all?",
     steps: &[
         Step {
@@ -86,7 +86,7 @@ pub(super) const LADDER: Lesson = Lesson {
         },
         Step {
             name: "sharded",
-            says: "Back on Redis, the stock is split, and each part has its own lock.",
+            says: "Back on Redis, the buyers are split among 16 locks.",
             command: "sale --duration 1500ms --strategy sharded",
             shows: "it was safe with several holders at work",
             showed: passes,

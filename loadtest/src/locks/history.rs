@@ -19,7 +19,7 @@ pub(super) struct Plan {
     pub has_tokens: bool,
     /// Whether the fenced counter is the one to judge. It is no use to a lock without tokens.
     pub is_fenced: bool,
-    /// Whether the store is a kind whose failover can give one lock to two holders.
+    /// Whether the store is replicated, and of a kind whose failover can give one lock to two holders.
     pub failover_can_overlap: bool,
 }
 

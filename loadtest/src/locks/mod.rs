@@ -75,7 +75,8 @@ pub async fn run_with(
         log_writes: log_after.zip(log_before).map(|(after, before)| after.saturating_sub(before)),
         has_tokens: config.strategy == Strategy::Baton,
         is_fenced: config.is_fenced(),
-        failover_can_overlap: matches!(store, Backend::Redis | Backend::Etcd),
+        failover_can_overlap: matches!(store, Backend::Redis | Backend::Etcd)
+            && run.faults().contains(&Fault::Failover),
     };
     run.history().save_json(PLAN, &plan)?;
     judge::conclude(run).await

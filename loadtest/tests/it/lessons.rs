@@ -4,22 +4,41 @@ use baton_loadtest::lesson::LESSONS;
 
 use crate::support::loadtest;
 
+fn read(beside_the_pages: &str) -> String {
+    let pages = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/lessons");
+    std::fs::read_to_string(format!("{pages}/{beside_the_pages}")).unwrap()
+}
+
 #[test]
 fn every_lesson_is_listed_and_its_page_has_the_commands_that_it_plays() {
     let listed = loadtest("lesson").exits(0).stdout;
     for lesson in &LESSONS {
         assert!(listed.contains(lesson.title));
-        let path = format!("{}/../docs/lessons/{}", env!("CARGO_MANIFEST_DIR"), lesson.page);
-        let page = std::fs::read_to_string(&path).unwrap();
+        let page = read(lesson.page);
         for step in lesson.steps {
-            assert!(
-                page.contains(&format!("loadtest {}\n", step.command)),
-                "{path}: {}",
-                step.command
-            );
+            assert!(page.contains(&format!("loadtest {}\n", step.command)), "{}", step.command);
         }
     }
     loadtest("lesson 12").exits(2).complains("1..=11");
+}
+
+#[test]
+fn the_code_that_a_page_quotes_is_the_real_code() {
+    let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+    for lesson in &LESSONS {
+        let page = read(lesson.page);
+        let parts: Vec<_> = page.split("):\n\n```").collect();
+        assert!(parts.len() > 1, "{} quotes no code", lesson.page);
+        for pair in parts.windows(2) {
+            let (_, file) = pair[0].rsplit_once("](").unwrap();
+            let quoted = pair[1].split_once('\n').unwrap().1.split_once("```").unwrap().0;
+            assert!(
+                words(&read(file)).contains(&words(quoted)),
+                "{} no longer matches {file}",
+                lesson.page
+            );
+        }
+    }
 }
 
 #[test]

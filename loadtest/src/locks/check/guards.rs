@@ -1,11 +1,12 @@
 //! The checks on what the lock told its holders.
 
 use super::{ONE_HOLDER, by_lock, story};
-use crate::faults::{self, Fault};
+use crate::faults;
 use crate::locks::history::{Hold, Plan};
 use crate::verdict::Check;
 
-/// Also returns the number of overlaps that a failover of the store excuses.
+/// Also returns the number of overlaps that a failover of the store excuses. Restarting a
+/// leader can bring one about too.
 pub(super) fn one_at_a_time(
     plan: &Plan,
     grants: &[Hold],
@@ -18,7 +19,7 @@ pub(super) fn one_at_a_time(
             fault.began_us <= to.answered_us && fault.healed_us >= from.asked_us
         };
         plan.failover_can_overlap
-            && faults.iter().any(|fault| fault.fault == Fault::Failover && between(fault))
+            && faults.iter().any(|fault| fault.fault.is_on_store() && between(fault))
     };
     for grants in by_lock(grants) {
         let mut valid: Vec<&Hold> = Vec::new();

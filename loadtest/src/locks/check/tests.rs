@@ -91,7 +91,7 @@ fn only_a_failover_between_two_grants_excuses_their_overlap() {
     check(overlap_under(fault(Fault::Failover, 120, 180), false), &[ONE_HOLDER]);
     check(overlap_under(fault(Fault::Failover, 10, 20), true), &[ONE_HOLDER]);
     check(overlap_under(fault(Fault::Failover, 300, 400), true), &[ONE_HOLDER]);
-    check(overlap_under(fault(Fault::StoreRestart, 120, 180), true), &[ONE_HOLDER]);
+    check(overlap_under(fault(Fault::Partition, 120, 180), true), &[ONE_HOLDER]);
 }
 
 #[test]
