@@ -5,6 +5,7 @@
 pub mod batch;
 #[cfg(feature = "cli")]
 pub mod cli;
+pub mod crew;
 #[cfg(feature = "etcd")]
 pub mod etcd;
 #[cfg(feature = "http")]

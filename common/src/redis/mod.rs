@@ -16,10 +16,12 @@ use std::time::Duration;
 use redis::aio::{ConnectionLike, MultiplexedConnection};
 use redis::cluster_async::ClusterConnection;
 use redis::{Cmd, Pipeline, RedisError, RedisFuture, RedisResult, ServerErrorKind, Value};
+use tokio_util::sync::DropGuard;
 
 pub use self::slots::slot_tag;
 pub use self::subscription::{Notice, Subscription};
 use self::topology::Topology;
+use crate::crew::Crew;
 use crate::reconnect::{Live, Reconnecting};
 use crate::url::StoreUrl;
 
@@ -31,10 +33,11 @@ pub struct Redis {
     topology: Arc<Topology>,
     link: Arc<Reconnecting<Link>>,
     timeout: Duration,
+    crew: Option<Crew>,
 }
 
 enum Link {
-    Server { connection: MultiplexedConnection, address: String },
+    Server { connection: MultiplexedConnection, address: String, _driver: Option<DropGuard> },
     Cluster { connection: ClusterConnection, being_replaced: AtomicBool },
 }
 
@@ -66,6 +69,13 @@ impl Redis {
     /// Another connection to the same store, so that `WAIT` on one does not stall the other.
     pub fn separate(&self) -> Self {
         Self::over(Arc::clone(&self.topology)).with_timeout(self.timeout)
+    }
+
+    /// The same store, with its sockets served by `crew`, so that the crew's requests reach them
+    /// with no step between tasks. A cluster's or a TLS connection keeps a task of its own.
+    pub fn in_crew(&self, crew: &Crew) -> Self {
+        let redis = if self.is_cluster() { self.clone() } else { self.separate() };
+        Self { crew: Some(crew.clone()), ..redis }
     }
 
     /// The same connection with another limit on each request. Prefer this to an outer timeout,
@@ -109,7 +119,7 @@ impl Redis {
     }
 
     fn over(topology: Arc<Topology>) -> Self {
-        Self { topology, link: Arc::new(Reconnecting::new()), timeout: DEFAULT_TIMEOUT }
+        Self { topology, link: Arc::new(Reconnecting::new()), timeout: DEFAULT_TIMEOUT, crew: None }
     }
 
     async fn shards(&self) -> RedisResult<Vec<slots::Shard>> {
@@ -128,11 +138,11 @@ impl Redis {
     }
 
     async fn link(&self) -> RedisResult<Arc<Live<Link>>> {
-        let link = self.link.get(|| self.topology.dial()).await?;
+        let link = self.link.get(|| self.topology.dial(self.crew.as_ref())).await?;
         match &link.connection {
             Link::Server { address, .. } if self.topology.has_demoted(address) => {
                 link.retired.cancel();
-                self.link.get(|| self.topology.dial()).await
+                self.link.get(|| self.topology.dial(self.crew.as_ref())).await
             }
             _ => Ok(link),
         }

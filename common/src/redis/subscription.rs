@@ -5,7 +5,6 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use redis::RedisResult;
 use tokio::sync::mpsc;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{Redis, unreachable};
 
@@ -16,7 +15,6 @@ const RETRY_AFTER: Duration = Duration::from_millis(100);
 /// Listens until it is dropped.
 pub struct Subscription {
     notices: mpsc::Receiver<Notice>,
-    _listener: AbortOnDropHandle<()>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -29,13 +27,24 @@ pub enum Notice {
 impl Subscription {
     pub(super) fn start(redis: Redis, channel: String) -> Self {
         let (sender, notices) = mpsc::channel(BACKLOG);
-        let listener = tokio::spawn(async move {
-            while let Err(error) = listen(&redis, &channel, &sender).await {
-                tracing::debug!(%error, "subscribing again");
-                tokio::time::sleep(RETRY_AFTER).await;
+        let crew = redis.crew.clone();
+        let listener = async move {
+            let keep_listening = async {
+                while let Err(error) = listen(&redis, &channel, &sender).await {
+                    tracing::debug!(%error, "subscribing again");
+                    tokio::time::sleep(RETRY_AFTER).await;
+                }
+            };
+            tokio::select! {
+                () = keep_listening => {}
+                () = sender.closed() => {}
             }
-        });
-        Self { notices, _listener: AbortOnDropHandle::new(listener) }
+        };
+        match crew {
+            Some(crew) => crew.spawn(listener),
+            None => drop(tokio::spawn(listener)),
+        }
+        Self { notices }
     }
 
     /// The next notice; `None` only as the runtime shuts down. Cancelling it loses none.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use deadpool_redis::{Manager, Pool, PoolError};
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use redis::aio::MultiplexedConnection;
 use redis::cluster::ClusterClient;
@@ -12,9 +13,12 @@ use redis::{
     AsyncConnectionConfig, Client, ClientTlsConfig, ConnectionAddr, ConnectionInfo, ErrorKind,
     IntoConnectionInfo, RedisConnectionInfo, RedisError, RedisResult, TlsCertificates,
 };
+use tokio::net::TcpStream;
+use tokio_util::sync::CancellationToken;
 
 use super::sentinel::Sentinels;
 use super::{DEFAULT_TIMEOUT, Link, unreachable};
+use crate::crew::Crew;
 use crate::url::{StoreKind, StoreUrl};
 
 const LENT_PER_SERVER: usize = 32;
@@ -99,18 +103,29 @@ impl Topology {
     }
 
     /// A cluster connects in a task of its own, which a caller's short timeout cannot cut off.
-    pub async fn dial(&self) -> RedisResult<Link> {
+    pub async fn dial(&self, crew: Option<&Crew>) -> RedisResult<Link> {
         if let Layout::Cluster(cluster) = &self.layout {
             let connection = cluster.get_pending_async_connection_with_config(Default::default());
             return Ok(Link::Cluster { connection, being_replaced: false.into() });
         }
         let address = self.master().await?;
-        Ok(Link::Server { connection: open(self.settings_for(&address)?).await?, address })
+        let settings = self.settings_for(&address)?;
+        let (Some(crew), ConnectionAddr::Tcp(host, port)) = (crew, settings.addr()) else {
+            return Ok(Link::Server { connection: open(settings).await?, address, _driver: None });
+        };
+        let socket = TcpStream::connect((host.as_str(), *port)).await?;
+        socket.set_nodelay(true)?;
+        let (connection, driver) =
+            MultiplexedConnection::new_with_config(settings.redis_settings(), socket, untimed())
+                .await?;
+        let dropped = CancellationToken::new();
+        crew.spawn(dropped.clone().run_until_cancelled_owned(driver).map(drop));
+        Ok(Link::Server { connection, address, _driver: Some(dropped.drop_guard()) })
     }
 
     /// Like [`dial`](Self::dial), but returns only once a cluster knows its slots.
     pub async fn dial_and_wait(&self) -> RedisResult<Link> {
-        let Layout::Cluster(cluster) = &self.layout else { return self.dial().await };
+        let Layout::Cluster(cluster) = &self.layout else { return self.dial(None).await };
         let connection = cluster.get_async_connection().await?;
         Ok(Link::Cluster { connection, being_replaced: false.into() })
     }
