@@ -1,8 +1,10 @@
 //! Every way to make a [`Locks`].
 
+use baton_common::crew::Crew;
 use baton_common::url::{StoreKind, StoreUrl};
 
 use crate::metrics::Metrics;
+use crate::store::Services;
 use crate::{Error, Locks, store};
 
 /// Connects to the store that `url` names. The [crate's front page](crate) lists the URLs.
@@ -16,8 +18,7 @@ pub async fn connect(url: &str) -> Result<Locks, Error> {
 impl Locks {
     /// Like [`connect`], for a URL that is already parsed.
     pub async fn connect(url: &StoreUrl) -> Result<Self, Error> {
-        let metrics = Metrics::new();
-        let trips = metrics.round_trips.clone();
+        let (services, metrics) = start();
         let store: Box<dyn store::Store> = match url.kind {
             #[cfg(feature = "memory")]
             StoreKind::Memory => Box::new(store::memory::Memory::named(&url.path)),
@@ -25,28 +26,33 @@ impl Locks {
             StoreKind::Redis | StoreKind::RedisSentinel | StoreKind::RedisCluster => {
                 let redis = baton_common::redis::Redis::connect(url).await;
                 let redis = redis.map_err(crate::StoreError::new)?;
-                Box::new(store::redis::Redis::open(redis.into(), trips).await?)
+                Box::new(
+                    store::redis::Redis::open(store::redis::Link::Own(redis), &services).await?,
+                )
             }
             #[cfg(feature = "redlock")]
-            StoreKind::Redlock => Box::new(store::redlock::Redlock::open(url, trips).await?),
+            StoreKind::Redlock => Box::new(store::redlock::Redlock::open(url, &services).await?),
             #[cfg(feature = "etcd")]
             StoreKind::Etcd => {
                 let etcd = baton_common::etcd::Etcd::connect(url).await;
                 let etcd = etcd.map_err(crate::StoreError::new)?;
-                Box::new(store::etcd::Etcd::open(etcd, &url.path, trips).await?)
+                Box::new(store::etcd::Etcd::open(etcd, &url.path, &services).await?)
             }
             #[cfg(feature = "zookeeper")]
-            StoreKind::ZooKeeper => Box::new(store::zookeeper::ZooKeeper::open(url, trips).await?),
+            StoreKind::ZooKeeper => {
+                Box::new(store::zookeeper::ZooKeeper::open(url, &services).await?)
+            }
             #[allow(unreachable_patterns)]
             kind => return Err(not_built(kind)),
         };
-        Ok(Self::over(store, metrics))
+        Ok(Self::over(store, services.crew, metrics))
     }
 
     /// Uses the address and settings of a Redis client that the program already has.
     #[cfg(feature = "redis")]
     pub async fn from_redis(client: &redis::Client) -> Result<Self, Error> {
-        Self::over_redis(baton_common::redis::Redis::from_client(client).into()).await
+        Self::over_redis(store::redis::Link::Own(baton_common::redis::Redis::from_client(client)))
+            .await
     }
 
     /// Borrows connections from a pool that the program already has.
@@ -62,18 +68,23 @@ impl Locks {
     /// empty.
     #[cfg(feature = "etcd")]
     pub async fn from_etcd(client: etcd_client::Client, prefix: &str) -> Result<Self, Error> {
-        let metrics = Metrics::new();
+        let (services, metrics) = start();
         let etcd = baton_common::etcd::Etcd::from_client(client);
-        let store = store::etcd::Etcd::open(etcd, prefix, metrics.round_trips.clone()).await?;
-        Ok(Self::over(Box::new(store), metrics))
+        let store = store::etcd::Etcd::open(etcd, prefix, &services).await?;
+        Ok(Self::over(Box::new(store), services.crew, metrics))
     }
 
     #[cfg(feature = "redis")]
     async fn over_redis(link: store::redis::Link) -> Result<Self, Error> {
-        let metrics = Metrics::new();
-        let store = store::redis::Redis::open(link, metrics.round_trips.clone()).await?;
-        Ok(Self::over(Box::new(store), metrics))
+        let (services, metrics) = start();
+        let store = store::redis::Redis::open(link, &services).await?;
+        Ok(Self::over(Box::new(store), services.crew, metrics))
     }
+}
+
+fn start() -> (Services, Metrics) {
+    let metrics = Metrics::new();
+    (Services { crew: Crew::start(), round_trips: metrics.round_trips.clone() }, metrics)
 }
 
 pub(crate) fn invalid(cause: impl std::fmt::Display) -> Error {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
+use tokio::time::Instant;
 
 use crate::hold::Hold;
 use crate::terms::Terms;
@@ -47,12 +48,13 @@ struct State {
     waiters: BTreeMap<u64, Box<Waiter>>,
     next_number: u64,
     holder: Option<Arc<Hold>>,
-    /// Why the last request to the store failed, if it did.
-    outage: Option<StoreError>,
+    /// While requests to the store fail: when the first of them was sent, and the latest cause.
+    outage: Option<(Instant, StoreError)>,
 }
 
 struct Waiter {
     terms: Terms,
+    since: Instant,
     outcome: oneshot::Sender<Result<Guard, Error>>,
 }
 
@@ -142,8 +144,21 @@ impl Line {
         self.notify();
     }
 
-    pub fn set_outage(&self, outage: Option<StoreError>) {
-        self.state.lock().outage = outage;
+    pub fn note_answer(&self) {
+        self.state.lock().outage = None;
+    }
+
+    /// Notes that a request sent at `sent` has failed, and refuses the waiters at the front who
+    /// will have sat through a whole TTL of this outage by `next_try`.
+    pub fn note_failure(&self, sent: Instant, cause: &StoreError, next_try: Instant) {
+        let mut state = self.state.lock();
+        let began = state.outage.as_ref().map_or(sent, |outage| outage.0);
+        state.outage = Some((began, cause.clone()));
+        while let Some(first) = state.waiters.first_entry()
+            && began.max(first.get().since) + first.get().terms.ttl <= next_try
+        {
+            let _ = first.remove().outcome.send(Err(cause.clone().into()));
+        }
     }
 
     /// Wakes whoever is in [`until`](Self::until), after a change to this line or its hold.
@@ -166,7 +181,7 @@ impl Line {
         let mut state = self.state.lock();
         let is_first = state.waiters.is_empty();
         if !terms.waits && (!is_first || state.is_held()) {
-            return Err(state.outage.clone().map_or(Error::Busy, Error::from));
+            return Err(state.outage_cause().map_or(Error::Busy, Error::from));
         }
         if state.waiters.len() >= LONGEST_LINE {
             return Err(Error::TooManyWaiters);
@@ -174,7 +189,9 @@ impl Line {
         let (sender, outcome) = oneshot::channel();
         let number = state.next_number;
         state.next_number += 1;
-        state.waiters.insert(number, Box::new(Waiter { terms, outcome: sender }));
+        state
+            .waiters
+            .insert(number, Box::new(Waiter { terms, since: Instant::now(), outcome: sender }));
         drop(state);
         if is_first {
             self.notify();
@@ -184,6 +201,10 @@ impl Line {
 }
 
 impl State {
+    fn outage_cause(&self) -> Option<StoreError> {
+        self.outage.as_ref().map(|outage| outage.1.clone())
+    }
+
     fn is_held(&self) -> bool {
         self.holder.as_ref().is_some_and(|hold| !hold.is_let_go())
     }
@@ -202,7 +223,7 @@ impl Ticket {
     }
 
     pub fn outage(&self) -> Option<StoreError> {
-        self.line.state.lock().outage.clone()
+        self.line.state.lock().outage_cause()
     }
 }
 

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
+use baton_common::crew::Crew;
 use prometheus_client::registry::Registry;
-use tokio::runtime::Handle;
+
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
+use crate::connect::invalid;
 use crate::line::{Lines, Ticket};
 use crate::metrics::Metrics;
 use crate::store::Store;
@@ -37,7 +39,7 @@ pub(crate) struct Client {
     pub metrics: Metrics,
     /// Releases that failed, and are being tried again.
     pub clean_ups: TaskTracker,
-    runtime: Handle,
+    crew: Crew,
 }
 
 impl Locks {
@@ -124,7 +126,7 @@ impl Locks {
 
     /// Asks the store who holds `name`, and how many wait.
     pub async fn inspect(&self, name: &str) -> Result<Status, Error> {
-        check_name(name)?;
+        self.check_name(name)?;
         let answer = timeout(self.terms.ttl, self.client.store.inspect(name)).await;
         let mut status = answer.map_err(|_| StoreError::silent())??;
         status.waiters += self.client.lines.unseen_waiters(name);
@@ -172,9 +174,9 @@ impl Locks {
         }
     }
 
-    pub(crate) fn over(store: Box<dyn Store>, metrics: Metrics) -> Self {
-        let (lines, clean_ups, runtime) = (Lines::default(), TaskTracker::new(), Handle::current());
-        let client = Client { store, lines, metrics, clean_ups, runtime };
+    pub(crate) fn over(store: Box<dyn Store>, crew: Crew, metrics: Metrics) -> Self {
+        let client =
+            Client { store, lines: Lines::default(), metrics, clean_ups: TaskTracker::new(), crew };
         Self { client: Arc::new(client), terms: Terms::DEFAULT }
     }
 
@@ -188,13 +190,30 @@ impl Locks {
 
     /// Joins the local line for `name`. The first to join starts the task that serves it.
     fn ask(&self, name: &str, terms: Terms) -> Result<Ticket, Error> {
-        check_name(name)?;
+        self.check_name(name)?;
         terms.check()?;
         let (ticket, new_line) = self.client.lines.join(name, terms)?;
         if let Some(line) = new_line {
-            self.client.runtime.spawn(turn::Usher::new(Arc::clone(&self.client), line).serve());
+            self.client.crew.spawn(turn::Usher::new(Arc::clone(&self.client), line).serve());
         }
         Ok(ticket)
+    }
+
+    fn check_name(&self, name: &str) -> Result<(), Error> {
+        if !(1..=LONGEST_NAME).contains(&name.len()) {
+            Err(invalid(format_args!(
+                "a lock name has 1 to {LONGEST_NAME} bytes, not {}",
+                name.len()
+            )))
+        } else if name.starts_with("baton-lock:")
+            || (name.starts_with('/') && name.contains("/%baton"))
+        {
+            Err(invalid(
+                "names that start with baton-lock:, and paths through %baton, are reserved",
+            ))
+        } else {
+            self.client.store.check_name(name)
+        }
     }
 
     async fn observed(
@@ -215,14 +234,5 @@ impl Locks {
 impl fmt::Debug for Locks {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Locks").field("ttl", &self.terms.ttl).finish_non_exhaustive()
-    }
-}
-
-fn check_name(name: &str) -> Result<(), Error> {
-    match name.len() {
-        1..=LONGEST_NAME => Ok(()),
-        bytes => {
-            Err(Error::Invalid(format!("a lock name has 1 to {LONGEST_NAME} bytes, not {bytes}")))
-        }
     }
 }

@@ -21,10 +21,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use baton_common::crew::Crew;
+use prometheus_client::metrics::counter::Counter;
 use tokio::time::Instant;
 
-use crate::StoreError;
 use crate::terms::{Lease, Terms};
+use crate::{Error, StoreError};
 
 /// Who holds a name, and how many wait for it.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -48,8 +50,21 @@ pub struct Holder {
     pub expires_in: Option<Duration>,
 }
 
+/// What a client lends to its back end.
+#[derive(Clone)]
+pub struct Services {
+    /// Runs the client's background work.
+    pub crew: Crew,
+    pub round_trips: Counter,
+}
+
 #[async_trait]
 pub trait Store: Send + Sync {
+    /// Refuses a name that this store could never lock.
+    fn check_name(&self, _name: &str) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// A place with an identity of its own. Nothing is sent until it is claimed.
     fn place(&self, name: &Arc<str>, terms: Terms) -> Box<dyn Place>;
 

@@ -15,20 +15,18 @@ use async_trait::async_trait;
 use baton_common::url::{StoreKind, StoreUrl};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use prometheus_client::metrics::counter::Counter;
-use tokio::time::{Instant, timeout};
+
+use tokio::time::Instant;
 
 use super::mailbox::{Mailbox, PostOffice};
-use super::redis::{Post, Reply, Request, Server, Verb};
-use super::{Grant, News, Origin, Place, Standing, Status, Store, random_id};
+use super::redis::{Link, Post, Reply, Request, Server, Verb};
+use super::{Grant, News, Origin, Place, Services, Standing, Status, Store, random_id};
 use crate::connect::invalid;
 use crate::terms::{Lease, Terms};
 use crate::{Error, StoreError};
 
 /// How long a waiter sits on a minority before it gives that up, in case the vote is split.
 const SPLIT_VOTE_MS: std::ops::Range<u64> = 20..80;
-/// Once a majority has answered without deciding, how long a waiter gives the rest.
-const STRAGGLERS: Duration = Duration::from_millis(20);
 
 pub struct Redlock {
     servers: Arc<[Server]>,
@@ -59,15 +57,15 @@ struct Votes {
 }
 
 impl Redlock {
-    pub async fn open(url: &StoreUrl, round_trips: Counter) -> Result<Self, Error> {
+    pub async fn open(url: &StoreUrl, services: &Services) -> Result<Self, Error> {
         let (client, post) = (random_id(), PostOffice::new());
         let start = |host: &String| {
             let url = StoreUrl { kind: StoreKind::Redis, hosts: vec![host.clone()], ..url.clone() };
             let redis = baton_common::redis::Redis::lazy(&url).map_err(invalid)?;
-            Ok(Server::start(redis.into(), &client, &post, round_trips.clone()))
+            Ok(Server::start(Link::Own(redis), &client, &post, services))
         };
         let servers: Arc<[Server]> = url.hosts.iter().map(start).collect::<Result<_, Error>>()?;
-        from_majority(servers.iter().map(Server::check), |_| true).await?;
+        from_majority(&servers, Server::check, |_| true).await?;
         Ok(Self { servers, post, places: AtomicU64::new(0), issuer: "redlock".into() })
     }
 }
@@ -95,8 +93,8 @@ impl Store for Redlock {
             let backers = |status| seen.iter().filter(|other| id(other) == id(status)).count();
             seen.iter().find(|status| backers(status) >= needed).cloned()
         };
-        let asked = self.servers.iter().map(|server| server.inspect(name));
-        let seen = from_majority(asked, |seen| agreed(seen).is_some()).await?;
+        let ask = |server| Server::inspect(server, name);
+        let seen = from_majority(&self.servers, ask, |seen| agreed(seen).is_some()).await?;
         let mut status = agreed(&seen).unwrap_or_default();
         // No one server knows the token that a majority gave.
         status.holder.iter_mut().for_each(|holder| holder.token = None);
@@ -118,8 +116,8 @@ impl RedlockPlace {
             votes.ayes >= needed || votes.noes > all - needed
         };
         let request = Request { verb, ..self.claim.clone() };
-        let sent = self.servers.iter().map(|server| server.send(request.clone()));
-        Ok(tally(&from_majority(sent, is_decided).await?))
+        let send = |server: &Server| server.send(request.clone());
+        Ok(tally(&from_majority(&self.servers, send, is_decided).await?))
     }
 
     fn is_won(&self, votes: &Votes) -> bool {
@@ -216,26 +214,30 @@ fn majority(servers: usize) -> usize {
     servers / 2 + 1
 }
 
-/// Collects answers from at least a majority: until they decide the matter, or the rest are late.
-async fn from_majority<T>(
-    requests: impl Iterator<Item = impl Future<Output = Result<T, StoreError>>>,
+/// Collects answers from at least a majority, until they decide the matter. Past a majority, it does
+/// not wait for a server that is known to be failing.
+async fn from_majority<'a, T, F: Future<Output = Result<T, StoreError>>>(
+    servers: &'a [Server],
+    ask: impl Fn(&'a Server) -> F,
     is_decided: impl Fn(&[T]) -> bool,
 ) -> Result<Vec<T>, StoreError> {
-    let mut pending: FuturesUnordered<_> = requests.collect();
-    let (needed, mut answers) = (majority(pending.len()), Vec::new());
-    while answers.len() < needed {
-        match pending.next().await.ok_or_else(StoreError::silent)? {
+    let (needed, mut answers, mut healthy) = (majority(servers.len()), Vec::new(), 0);
+    let mut pending = FuturesUnordered::new();
+    for server in servers {
+        let (is_healthy, request) = (!server.is_failing(), ask(server));
+        healthy += usize::from(is_healthy);
+        pending.push(async move { (is_healthy, request.await) });
+    }
+    while answers.len() < needed || (healthy > 0 && !is_decided(&answers)) {
+        let (was_healthy, answer) = pending.next().await.ok_or_else(StoreError::silent)?;
+        healthy -= usize::from(was_healthy);
+        match answer {
             Ok(answer) => answers.push(answer),
             Err(cause) if answers.len() + pending.len() < needed => {
                 return Err(StoreError::new(format_args!("no majority of the servers: {cause}")));
             }
             Err(_) => {}
         }
-    }
-    while !is_decided(&answers)
-        && let Ok(Some(late)) = timeout(STRAGGLERS, pending.next()).await
-    {
-        answers.extend(late);
     }
     Ok(answers)
 }

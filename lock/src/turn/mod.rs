@@ -1,4 +1,4 @@
-//! The task behind each busy name. It serves the local line one turn at a time: wait for the
+//! The work behind each busy name. It serves the local line one turn at a time: wait for the
 //! store's grant, hold the lock for the guard, leave.
 //!
 //! Callers never talk to the store, so one that is dropped at any point leaves nothing behind.
@@ -61,6 +61,7 @@ impl Drop for Usher {
         if !self.finished {
             self.client.lines.close();
             self.line.refuse_all(&Error::Closed);
+            self.line.end_hold();
         }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! The store wakes us. Its word can be missed, so we also ask whenever our place needs renewing.
 
-use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::Usher;
 use crate::store::{Grant, News, Place, Standing};
@@ -46,36 +46,34 @@ impl Usher {
         Some(grant)
     }
 
-    /// Asks the store until it answers. After a TTL of failures, it refuses the whole line.
+    /// Asks the store until it answers, or nobody is left who will wait for that.
     async fn ask(&self, place: &mut dyn Place, terms: Terms) -> Option<Standing> {
-        let give_up = Instant::now() + terms.ttl;
         let mut failures = 0;
         loop {
-            let cause = match timeout_at(give_up, place.claim()).await {
+            let sent = Instant::now();
+            let cause = match timeout_at(sent + terms.ttl, place.claim()).await {
                 Ok(Ok(Standing::Holder(grant))) if grant.lease.deadline() <= Instant::now() => {
                     StoreError::silent()
                 }
                 Ok(Ok(standing)) => {
-                    self.line.set_outage(None);
+                    self.line.note_answer();
                     return Some(standing);
                 }
                 Ok(Err(cause)) => cause,
                 Err(_) => StoreError::silent(),
             };
             tracing::debug!(name = &*self.line.name, %cause, "could not ask for a lock");
-            self.line.set_outage(Some(cause.clone()));
             failures += 1;
-            let pause = pause_after(failures);
+            let next_try = Instant::now() + pause_after(failures);
+            self.line.note_failure(sent, &cause, next_try);
             if !terms.waits && failures == REQUESTS_PER_TRY {
                 self.line.refuse_first(terms, cause.into());
                 return None;
-            } else if Instant::now() + pause >= give_up {
-                self.line.refuse_all(&cause.into());
-                return None;
             }
             tokio::select! {
+                biased;
                 () = self.abandoned(terms) => return None,
-                () = sleep(pause) => {}
+                () = sleep_until(next_try) => {}
             }
         }
     }

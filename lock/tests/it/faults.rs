@@ -18,6 +18,7 @@ on_back_ends!([redis, redlock, etcd, zookeeper] [
     dead_waiters_are_all_skipped_within_one_ttl,
     a_waiter_whose_place_expired_does_not_report_success,
     an_unreachable_store_is_not_busy_timed_out_or_lost,
+    an_outage_refuses_only_the_waiters_whose_own_ttl_it_outlasts,
     a_holder_is_told_when_an_operator_deletes_its_key,
     a_release_or_refresh_reports_a_lock_that_is_already_gone,
 ]);
@@ -186,6 +187,19 @@ async fn an_unreachable_store_is_not_busy_timed_out_or_lost(bed: Bed) {
     links.each(Proxy::heal);
     let ours = ours.with_ttl(SHORT_TTL);
     eventually("the client recovers", async || ours.try_lock(name).await.map(drop)).await;
+}
+
+async fn an_outage_refuses_only_the_waiters_whose_own_ttl_it_outlasts(bed: Bed) {
+    let (patient, links) = bed.proxied_client().await;
+    links.each(Proxy::cut);
+    let hasty = async {
+        let refused = patient.with_ttl(Duration::from_millis(100)).lock(&bed.name).await;
+        links.each(Proxy::heal);
+        refused
+    };
+    let (refused, granted) = tokio::join!(biased; hasty, patient.lock(&bed.name));
+    assert!(matches!(refused, Err(Error::Unavailable(_))), "{refused:?}");
+    granted.unwrap().release().await.unwrap();
 }
 
 async fn a_holder_is_told_when_an_operator_deletes_its_key(bed: Bed) {

@@ -85,3 +85,46 @@ async fn a_zookeeper_prefix_belongs_to_the_user_who_first_used_it() {
     let intruder = connect(&format!("zk://ann:wrong@{}/{name}", zookeeper.addr())).await;
     assert!(matches!(intruder, Err(Error::Unavailable(_))), "{intruder:?}");
 }
+
+/// A forbidden name shares each batch with a permitted one.
+async fn a_forbidden_name_harms_no_other(url: &str) {
+    let locks = connect(url).await.unwrap().with_ttl(LONG_TTL);
+    let guard = locks.lock("/mine/a").await.unwrap();
+    let keep_refreshing = async {
+        loop {
+            guard.refresh().await.unwrap();
+        }
+    };
+    tokio::select! {
+        refused = locks.try_lock("/theirs/a") => assert!(matches!(refused, Err(Error::Unavailable(_)))),
+        never = keep_refreshing => never,
+    }
+    guard.release().await.unwrap();
+    // It would wait out the TTL for a clean-up that can never succeed.
+    crate::in_time(locks.shutdown()).await;
+}
+
+#[tokio::test]
+async fn a_name_that_redis_forbids_harms_no_other() {
+    let redis = Redis::start_secured(PASSWORD, &[]).await.unwrap();
+    let rules = "ACL SETUSER ann on >pw +@all ~/mine/* ~baton-lock:* &baton-lock:*";
+    redis.query::<()>(&rules.split(' ').collect::<Vec<_>>()).await.unwrap();
+    a_forbidden_name_harms_no_other(&format!("redis://ann:pw@{}", redis.addr())).await;
+}
+
+#[tokio::test]
+async fn a_name_that_etcd_forbids_harms_no_other() {
+    let etcd = Etcd::start_secured(PASSWORD, &[]).await.unwrap();
+    let add_user = async |mut root: etcd_client::Client| {
+        root.role_add("mine").await?;
+        root.role_grant_permission(
+            "mine",
+            etcd_client::Permission::read_write("/mine/").with_prefix(),
+        )
+        .await?;
+        root.user_add("ann", "pw", None).await?;
+        root.user_grant_role("ann", "mine").await
+    };
+    etcd.client().await.unwrap().with_timeout(LONG_TTL).call(add_user).await.unwrap();
+    a_forbidden_name_harms_no_other(&format!("etcd://ann:pw@{}/mine", etcd.addr())).await;
+}

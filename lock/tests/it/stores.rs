@@ -1,9 +1,10 @@
 //! What is particular to one store.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use baton_lock::{Error, Locks, Lost, connect, fence};
-use baton_testbed::{Etcd, Proxy, Redis, eventually};
+use baton_testbed::{Etcd, Proxy, Redis, eventually, free_addr};
 use etcd_client::{Txn, TxnOp};
 
 use crate::bed::{Bed, LONG_TTL, SHORT_TTL, Store, queue_up, volatile_redis};
@@ -196,15 +197,88 @@ async fn a_zookeeper_node_of_a_session_that_we_gave_up_is_not_adopted() {
     let bed = Bed::zookeeper().await;
     let ((ours, links), observer) = (bed.proxied_client().await, bed.client().await);
     let ours = ours.with_ttl(SHORT_TTL);
-    ours.lock(&bed.name).await.unwrap().release().await.unwrap();
-    // The server goes on hearing from the session, and so keeps its node, while we hear nothing.
-    links.each(Proxy::drop_replies);
     let holder = async || observer.inspect(&bed.name).await.unwrap().holder;
-    let (refused, orphan) =
-        tokio::join!(ours.lock(&bed.name), eventually("the node is made", holder));
-    assert!(matches!(refused, Err(Error::Unavailable(_))), "{refused:?}");
+    // If the session is due a renewal, that is the reply which is lost, and no node is made.
+    let orphan = eventually("a node is made behind our back", async || {
+        links.each(Proxy::heal);
+        ours.lock(&bed.name).await.ok()?.release().await.ok()?;
+        links.each(Proxy::drop_replies);
+        let mut attempt = std::pin::pin!(ours.lock(&bed.name));
+        let orphan = tokio::select! {
+            orphan = eventually("the node is listed", holder) => orphan,
+            _ = &mut attempt => return None,
+        };
+        assert!(matches!(attempt.await, Err(Error::Unavailable(_))));
+        Some(orphan)
+    })
+    .await;
     links.each(Proxy::heal);
     let wait = async || ours.lock_timeout(&bed.name, Duration::from_secs(30)).await;
     let guard = eventually("the lock is granted", wait).await;
     assert!(Some(guard.token()) > orphan.token);
+}
+
+#[tokio::test]
+async fn two_spellings_of_one_path_exclude_each_other_and_get_different_tokens() {
+    for bed in [Bed::etcd().await, Bed::zookeeper().await] {
+        let locks = connect(&format!("{}/team", bed.servers()[0].url())).await.unwrap();
+        let (native, inside) = (format!("/team/{}", bed.name), AtomicBool::new(false));
+        let visit = async |name: &str| {
+            let guard = locks.lock(name).await.unwrap();
+            assert!(!inside.swap(true, Ordering::Relaxed));
+            guard.refresh().await.unwrap();
+            inside.store(false, Ordering::Relaxed);
+            guard.token()
+        };
+        for _ in 0..10 {
+            let (one, other) = tokio::join!(visit(&bed.name), visit(&native));
+            assert_ne!(one, other);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_zookeeper_guard_counts_on_part_of_its_session_and_a_bad_path_is_refused() {
+    let bed = Bed::zookeeper().await;
+    let locks = bed.client().await;
+    assert!(locks.lock(&bed.name).await.unwrap().time_left() <= LONG_TTL * 6 / 10);
+    for path in ["/", "/a/", "/a//b", "/a/../b", "/a\n"] {
+        assert!(matches!(locks.lock(path).await, Err(Error::Invalid(_))), "{path}");
+    }
+}
+
+#[tokio::test]
+async fn a_redlock_waits_for_a_slow_server_that_completes_its_majority() {
+    let (servers, url) = redlock().await;
+    let slow = Proxy::start(servers[1].addr()).await.unwrap();
+    slow.delay(Duration::from_millis(100));
+    servers[2].query::<()>(&["SET", "a", "a dead client's"]).await.unwrap();
+    let url = url.replace(&servers[1].addr().to_string(), &slow.addr().to_string());
+    let guard = connect(&url).await.unwrap().with_ttl(LONG_TTL).try_lock("a").await.unwrap();
+    guard.refresh().await.unwrap();
+    guard.release().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_release_that_the_cluster_client_sends_again_is_not_reported_as_a_loss() {
+    let node = Redis::start_with(&[
+        ("cluster-enabled", "yes"),
+        ("cluster-announce-ip", "127.0.0.1"),
+        ("cluster-port", &free_addr().port().to_string()),
+    ])
+    .await
+    .unwrap();
+    let proxy = Proxy::start(node.addr()).await.unwrap();
+    node.query::<()>(&["CONFIG", "SET", "cluster-announce-port", &proxy.addr().port().to_string()])
+        .await
+        .unwrap();
+    node.query::<()>(&["CLUSTER", "ADDSLOTSRANGE", "0", "16383"]).await.unwrap();
+    let url = format!("redis+cluster://{}", proxy.addr());
+    let take = async || connect(&url).await?.with_ttl(LONG_TTL).lock("resent").await;
+    let guard = eventually("the cluster is up", take).await;
+    proxy.drop_reply_to("resent");
+    // Reconnecting can take more tries than a release waits for.
+    assert!(!matches!(guard.release().await, Err(Error::Lost(_))));
+    assert!(proxy.traffic().disturbed() > 0);
+    assert!(!node.query::<bool>(&["EXISTS", "resent"]).await.unwrap());
 }

@@ -13,6 +13,7 @@ async fn a_bad_url_name_or_ttl_is_refused_with_its_cause() {
     let locks = connect("memory://").await.unwrap();
     for (outcome, cause) in [
         (connect("localhost:6379").await.map(drop), "must start with"),
+        (locks.lock("baton-lock:x").await.map(drop), "reserved"),
         (locks.lock("").await.map(drop), "not 0"),
         (locks.inspect(&"x".repeat(5000)).await.map(drop), "not 5000"),
         (locks.with_ttl(Duration::ZERO).lock("a").await.map(drop), "50ms to 24h"),
@@ -82,12 +83,13 @@ fn a_guard_can_be_dropped_on_any_thread_and_after_its_runtime() {
     std::thread::spawn(|| drop(guard)).join().unwrap();
     first.block_on(bed.becomes_clean());
 
-    let (dropped, kept) = first
-        .block_on(async { tokio::try_join!(locks.lock(&bed.name), locks.lock("kept")) })
-        .unwrap();
+    let take = |name| first.block_on(locks.lock(name)).unwrap();
+    let (dropped, kept, released) = (take(&bed.name), take("kept"), take("released"));
     drop(first);
     drop(dropped);
     runtime().block_on(async {
+        let outcome = crate::in_time(released.release()).await;
+        assert!(matches!(outcome, Err(Error::Closed | Error::Lost(_))), "{outcome:?}");
         assert_eq!(locks.lock("another").await.unwrap_err(), Error::Closed);
         assert_eq!(kept.lost().await, Lost::Expired);
         bed.becomes_clean().await;

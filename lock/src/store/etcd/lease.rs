@@ -34,7 +34,7 @@ impl SharedLease {
         let (lease, issuer) = tokio::join!(grant, cluster.issuer());
         let (lease, issuer) = (lease?, issuer?);
         let (requests, batches) = batch::queue(MOST_QUEUED);
-        tokio::spawn(Writer::new(cluster.clone(), lease.id()).run(batches));
+        cluster.services.crew.spawn(Writer::new(cluster.clone(), lease.id()).run(batches));
         Ok(Self {
             issuer,
             cluster,
@@ -78,7 +78,7 @@ impl Link for SharedLease {
 
     async fn keep_alive(&self) -> Result<bool, StoreError> {
         let id = self.id;
-        self.cluster.round_trips.inc();
+        self.cluster.services.round_trips.inc();
         // Opening the stream renews the lease once, which is all that we want of it.
         let renewal =
             self.cluster.etcd.call(async |mut client| match client.lease_keep_alive(id).await {

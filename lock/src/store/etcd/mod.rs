@@ -18,13 +18,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use baton_common::etcd::EtcdError;
 use etcd_client::{Compare, CompareOp, GetOptions, Txn, TxnOp, TxnOpResponse};
-use prometheus_client::metrics::counter::Counter;
 
 use self::key::Key;
 use self::lease::SharedLease;
 use self::watcher::Watcher;
 use super::ordered::{OrderedPlace, Sessions, path};
-use super::{Holder, Place, Status, Store, random_id};
+use super::{Holder, Place, Services, Status, Store, random_id};
 use crate::StoreError;
 use crate::terms::Terms;
 
@@ -41,16 +40,16 @@ pub struct Shared {
 struct Cluster {
     etcd: baton_common::etcd::Etcd,
     root: String,
-    round_trips: Counter,
+    services: Services,
 }
 
 impl Etcd {
     pub async fn open(
         etcd: baton_common::etcd::Etcd,
         prefix: &str,
-        round_trips: Counter,
+        services: &Services,
     ) -> Result<Self, StoreError> {
-        let cluster = Cluster { etcd, root: path::root(prefix, ""), round_trips };
+        let cluster = Cluster { etcd, root: path::root(prefix, ""), services: services.clone() };
         // Shows at start-up a user who may not write under the prefix.
         cluster.issuer().await?;
         let watcher = Watcher::start(cluster.etcd.clone());

@@ -5,6 +5,7 @@
 //! each transaction requires the version of a barrier key, and after a failure we write that key
 //! before anything else.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use baton_common::batch::{Batches, Call};
@@ -54,15 +55,15 @@ impl Writer {
                     continue;
                 }
             };
-            let groups = in_groups(calls, REQUESTS_PER_TXN);
-            let txns = groups.into_iter().map(|calls| self.commit(calls, version));
+            let groups = in_groups(calls, REQUESTS_PER_TXN, compete);
+            let txns = groups.into_iter().map(|calls| self.answer(calls, version));
             let certain = join_all(txns).await.into_iter().all(|certain| certain);
             self.barrier_version = certain.then_some(version);
         }
     }
 
     async fn raise_barrier(&self) -> Result<i64, EtcdError> {
-        self.cluster.round_trips.inc();
+        self.cluster.services.round_trips.inc();
         let steps = [self.put(&self.barrier), TxnOp::get(&*self.barrier, None)];
         let reply = self.cluster.etcd.txn(Txn::new().and_then(steps)).await?;
         match reply.op_responses().pop() {
@@ -72,54 +73,95 @@ impl Writer {
         .ok_or(EtcdError::LeaseGone)
     }
 
-    /// Answers every call, and says whether it is certain what the transaction did.
-    async fn commit(&self, calls: Vec<Call<Request, Outcome>>, version: i64) -> bool {
-        let steps: Vec<_> = calls.iter().flat_map(|call| self.steps(&call.request)).collect();
-        let barrier = [Compare::version(&*self.barrier, CompareOp::Equal, version)];
-        self.cluster.round_trips.inc();
-        let reply = match self.cluster.etcd.txn(Txn::new().when(barrier).and_then(steps)).await {
-            Ok(reply) if reply.succeeded() => reply,
-            Ok(_) => {
-                fail(calls, &EtcdError::Unavailable("the transaction was overtaken".to_owned()));
-                return false;
+    /// Answers every call, and says whether it is certain what etcd did.
+    async fn answer(&self, calls: Vec<Call<Request, Outcome>>, version: i64) -> bool {
+        let requests: Vec<_> = calls.iter().map(|call| &call.request).collect();
+        let outcomes = match self.commit(&requests, version).await {
+            Ok(replies) => replies.into_iter().map(Ok).collect(),
+            // One request that etcd will not take fails the whole transaction.
+            Err(EtcdError::Refused(_) | EtcdError::Full) => {
+                join_all(requests.iter().map(|request| self.alone(request, version))).await
             }
-            Err(error) => {
-                fail(calls, &error);
-                return !matches!(error, EtcdError::Unavailable(_));
-            }
+            Err(error) => requests.iter().map(|_| Err(error.clone())).collect(),
         };
-        let revision = reply.header().map_or(0, |header| header.revision());
-        let replies = reply.op_responses().into_iter().filter_map(|step| match step {
-            TxnOpResponse::Get(found) => {
-                let keys =
-                    found.kvs().iter().map(|key| (key.create_revision(), key.key().to_vec()));
-                Some(Reply::Queue(Queue::new(keys, revision)))
-            }
-            TxnOpResponse::Delete(gone) => Some(Reply::Left { was_there: gone.deleted() > 0 }),
-            TxnOpResponse::Put(_) | TxnOpResponse::Txn(_) => None,
-        });
-        calls.into_iter().zip(replies).for_each(|(call, reply)| call.reply.send(Ok(reply)));
-        true
+        let certain =
+            !outcomes.iter().any(|outcome| matches!(outcome, Err(EtcdError::Unavailable(_))));
+        calls.into_iter().zip(outcomes).for_each(|(call, outcome)| call.reply.send(outcome));
+        certain
     }
 
-    /// A request's steps end in one read or one delete, which is its reply.
-    fn steps(&self, Request { verb, folder, key }: &Request) -> Vec<TxnOp> {
-        let read = || TxnOp::get(&**folder, Some(GetOptions::new().with_prefix().with_keys_only()));
+    async fn alone(&self, request: &Request, version: i64) -> Outcome {
+        match self.commit(&[request], version).await {
+            // A key that we may not delete is one that we could not put.
+            Err(EtcdError::Refused(why))
+                if request.verb == Verb::Leave && why.contains("permission denied") =>
+            {
+                Ok(Reply::Left { was_there: false })
+            }
+            replies => Ok(replies?.remove(0)),
+        }
+    }
+
+    /// Returns a reply for each request. The reads come last, so that they show every write.
+    async fn commit(&self, requests: &[&Request], version: i64) -> Result<Vec<Reply>, EtcdError> {
+        let writes = requests.iter().filter_map(|request| self.write(request));
+        let folder = || Some(GetOptions::new().with_prefix().with_keys_only());
+        let reads = requests
+            .iter()
+            .filter(|request| request.verb != Verb::Leave)
+            .map(|request| TxnOp::get(&*request.folder, folder()));
+        let barrier = [Compare::version(&*self.barrier, CompareOp::Equal, version)];
+        let txn = Txn::new().when(barrier).and_then(writes.chain(reads).collect::<Vec<_>>());
+        self.cluster.services.round_trips.inc();
+        let reply = self.cluster.etcd.txn(txn).await?;
+
+        let revision = reply.header().map_or(0, |header| header.revision());
+        let (mut left, mut queues) = (VecDeque::new(), VecDeque::new());
+        for step in reply.op_responses() {
+            match step {
+                TxnOpResponse::Delete(gone) => {
+                    left.push_back(Reply::Left { was_there: gone.deleted() > 0 })
+                }
+                TxnOpResponse::Get(found) => {
+                    let keys =
+                        found.kvs().iter().map(|key| (key.create_revision(), key.key().to_vec()));
+                    queues.push_back(Reply::Queue(Queue::new(keys, revision)));
+                }
+                TxnOpResponse::Put(_) | TxnOpResponse::Txn(_) => {}
+            }
+        }
+        let reply_to = |request: &&Request| {
+            if request.verb == Verb::Leave { left.pop_front() } else { queues.pop_front() }
+        };
+        let replies = requests.iter().map(reply_to).collect::<Option<_>>();
+        // With the barrier moved, no step ran.
+        replies.ok_or_else(|| EtcdError::Unavailable("the transaction was overtaken".to_owned()))
+    }
+
+    fn write(&self, Request { verb, folder, key }: &Request) -> Option<TxnOp> {
         match verb {
             Verb::Try => {
                 let empty = Compare::create_revision(&**folder, CompareOp::Equal, 0).with_prefix();
-                vec![TxnOp::txn(Txn::new().when([empty]).and_then([self.put(key)])), read()]
+                Some(TxnOp::txn(Txn::new().when([empty]).and_then([self.put(key)])))
             }
             // Putting a key again keeps its create revision, and so its place and its token.
-            Verb::Join => vec![self.put(key), read()],
-            Verb::Read => vec![read()],
-            Verb::Leave => vec![TxnOp::delete(&**key, None)],
+            Verb::Join => Some(self.put(key)),
+            Verb::Read => None,
+            Verb::Leave => Some(TxnOp::delete(&**key, None)),
         }
     }
 
     fn put(&self, key: &str) -> TxnOp {
         TxnOp::put(key, "", Some(PutOptions::new().with_lease(self.lease)))
     }
+}
+
+/// A folder's range takes in those below it, as with `etcdctl lock`.
+fn compete(one: &Request, other: &Request) -> bool {
+    let puts = |request: &Request| matches!(request.verb, Verb::Try | Verb::Join);
+    puts(one)
+        && puts(other)
+        && (one.folder.starts_with(&*other.folder) || other.folder.starts_with(&*one.folder))
 }
 
 fn fail(calls: Vec<Call<Request, Outcome>>, error: &EtcdError) {

@@ -25,6 +25,11 @@ pub trait Link: Send + Sync + 'static {
     /// How long the store keeps the session with no word from us.
     fn granted_ttl(&self) -> Duration;
 
+    /// How long after a renewal was sent the session is sure to last.
+    fn certain_ttl(&self) -> Duration {
+        self.granted_ttl()
+    }
+
     /// False if the store says that the session is gone.
     async fn keep_alive(&self) -> Result<bool, StoreError>;
 
@@ -69,7 +74,7 @@ impl<L: Link> Sessions<L> {
         let start = async || {
             let sent = Instant::now();
             let link = Box::pin(open()).await?;
-            let ttl = ttl.min(link.granted_ttl());
+            let ttl = ttl.min(link.certain_ttl());
             let session = Session { link, ttl, renewed: Some(sent).into(), renewing: ().into() };
             let session = Arc::new(session);
             tokio::spawn(Self(Arc::clone(&self.0)).close_when_ended(Arc::clone(&session)));

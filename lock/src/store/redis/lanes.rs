@@ -5,26 +5,23 @@
 //! a barrier that the failed one cannot pass if it arrives late.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use baton_common::batch::{Batches, Call};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use redis::Cmd;
+use tokio::time::Instant;
 
-use super::link::Lua;
-use super::server::{Reply, Request, Shared, key_prefix};
+use super::script::{Batch, Outcome, Request};
+use super::server::Shared;
 use crate::StoreError;
 use crate::terms::request_timeout;
 
 /// Keeps a script to a few milliseconds, and its keys well within what Lua can unpack.
 const LARGEST_BATCH: usize = 1000;
-const MOST_WAITING: usize = 16 * LARGEST_BATCH;
-
-static LOCKS: LazyLock<Lua> = LazyLock::new(|| Lua::new(include_str!("locks.lua")));
-
-type Outcome = Result<Reply, StoreError>;
+/// Room for a million held locks to renew at once.
+pub const LONGEST_LANE: usize = 1 << 20;
 
 #[derive(Default)]
 struct Lane {
@@ -33,90 +30,75 @@ struct Lane {
     last_failed: bool,
 }
 
+/// The shortest TTL in use. A request with that TTL may be next, so no batch may take longer than
+/// it could wait.
+struct Shortest {
+    ttl: Duration,
+    seen: Instant,
+}
+
 /// Serves requests until every sender has gone.
 pub async fn run(server: Arc<Shared>, mut requests: Batches<Request, Outcome>) {
     let mut lanes = foldhash::HashMap::<u16, Lane>::default();
-    let mut flights = FuturesUnordered::new();
-    let (mut waiting, mut batch_number, mut touched) = (0, 0, Vec::new());
+    let mut shortest = Shortest { ttl: Duration::MAX, seen: Instant::now() };
+    let (mut flights, mut touched) = (FuturesUnordered::new(), Vec::new());
     loop {
         tokio::select! {
             biased;
-            Some(calls) = requests.next(LARGEST_BATCH), if waiting < MOST_WAITING => {
-                waiting += calls.len();
+            Some(calls) = requests.next(LARGEST_BATCH) => {
+                shortest.note(calls.iter().map(|call| call.request.ttl));
                 for call in calls {
                     let slot = server.link.slot_of(&call.request.name);
-                    lanes.entry(slot).or_default().waiting.push_back(call);
+                    lanes.entry(slot).or_default().add(call);
                     touched.push(slot);
                 }
                 touched.dedup();
             }
-            Some((slot, failed)) = flights.next() => {
-                let lane = lanes.entry(slot).or_default();
-                (lane.in_flight, lane.last_failed) = (false, failed);
+            Some((slot, failure)) = flights.next() => {
+                lanes.entry(slot).or_default().land(failure);
                 touched.push(slot);
             }
             else => return,
         }
         for slot in touched.drain(..) {
-            let Some(lane) = lanes.get_mut(&slot).filter(|lane| !lane.in_flight) else { continue };
-            let size = lane.waiting.len().min(LARGEST_BATCH);
-            if size > 0 {
-                let calls = lane.waiting.drain(..size).collect();
-                (lane.in_flight, waiting, batch_number) = (true, waiting - size, batch_number + 1);
-                let batch = Batch { slot, number: batch_number, barrier: lane.last_failed, calls };
-                flights.push(batch.send(&server));
-            }
+            let is_ready = |lane: &&mut Lane| !lane.in_flight && !lane.waiting.is_empty();
+            let Some(lane) = lanes.get_mut(&slot).filter(is_ready) else { continue };
+            lane.in_flight = true;
+            let calls = lane.waiting.drain(..lane.waiting.len().min(LARGEST_BATCH)).collect();
+            // A cluster's client sends a request again without telling us, so there every batch
+            // raises the barrier against its own copies.
+            let barrier = lane.last_failed || server.link.is_cluster();
+            let batch =
+                Batch { server: &server, slot, barrier, timeout: request_timeout(shortest.ttl) };
+            flights.push(async move { (slot, batch.answer(calls).await.err()) });
         }
     }
 }
 
-struct Batch {
-    slot: u16,
-    number: u64,
-    barrier: bool,
-    calls: Vec<Call<Request, Outcome>>,
-}
-
-impl Batch {
-    /// Answers every call. Returns the slot, and whether the batch failed.
-    async fn send(self, server: &Shared) -> (u16, bool) {
-        let shortest_ttl = self.calls.iter().map(|call| call.request.ttl).min();
-        let timeout = request_timeout(shortest_ttl.unwrap_or(Duration::MAX));
-        server.round_trips.inc();
-        let fill = |command: &mut Cmd| self.fill(command, &server.client);
-        match server.link.eval::<Vec<u64>>(&LOCKS, fill, timeout).await {
-            Ok(replies) => {
-                for (call, &[standing, number]) in self.calls.into_iter().zip(replies.as_chunks().0)
-                {
-                    call.reply.send(Ok(Reply::new(standing, number)));
-                }
-                (self.slot, false)
-            }
-            Err(cause) => {
-                self.calls.into_iter().for_each(|call| call.reply.send(Err(cause.clone())));
-                (self.slot, true)
-            }
+impl Lane {
+    fn add(&mut self, call: Call<Request, Outcome>) {
+        if self.waiting.len() < LONGEST_LANE {
+            self.waiting.push_back(call);
+        } else {
+            call.reply.send(Err(StoreError::new("too many requests are queued")));
         }
     }
 
-    fn fill(&self, command: &mut Cmd, client: &str) {
-        let mut key = key_prefix(self.slot);
-        let prefix = key.len();
-        let mut add_key = |command: &mut Cmd, kind: &str, name: &str| {
-            key.truncate(prefix);
-            key.extend([kind, name]);
-            command.arg(&key);
-        };
-        command.arg(2 + 2 * self.calls.len());
-        add_key(command, "token", "");
-        add_key(command, "barrier:", client);
-        for Call { request, .. } in &self.calls {
-            add_key(command.arg(&*request.name), "queue:", &request.name);
+    /// A failure is also the answer to all that waited behind it, so that a server which hangs
+    /// gathers no backlog. Those who still care ask again.
+    fn land(&mut self, failure: Option<StoreError>) {
+        (self.in_flight, self.last_failed) = (false, failure.is_some());
+        if let Some(cause) = failure {
+            self.waiting.drain(..).for_each(|call| call.reply.send(Err(cause.clone())));
         }
-        command.arg(client).arg(self.number).arg(self.barrier);
-        for Call { request, .. } in &self.calls {
-            let (verb, argument) = request.verb_and_argument();
-            command.arg(verb).arg(request.place).arg(argument);
+    }
+}
+
+impl Shortest {
+    fn note(&mut self, ttls: impl Iterator<Item = Duration>) {
+        let (ttl, now) = (ttls.min().unwrap_or(Duration::MAX), Instant::now());
+        if ttl <= self.ttl || now - self.seen > self.ttl {
+            *self = Self { ttl, seen: now };
         }
     }
 }

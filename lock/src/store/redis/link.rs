@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use baton_common::crew::Crew;
 use baton_common::redis::{Notice, Redis};
 use redis::{Cmd, FromRedisValue, Script, ServerErrorKind};
 
 use super::Post;
-use crate::StoreError;
+
 use crate::store::News;
 
 const POOL_POLL: Duration = Duration::from_millis(25);
@@ -28,13 +29,18 @@ impl Lua {
     }
 }
 
-impl From<Redis> for Link {
-    fn from(redis: Redis) -> Self {
-        Self::Own(redis)
-    }
-}
-
 impl Link {
+    pub fn in_crew(self, crew: &Crew) -> Self {
+        match self {
+            Self::Own(redis) => Self::Own(redis.in_crew(crew)),
+            pool => pool,
+        }
+    }
+
+    pub fn is_cluster(&self) -> bool {
+        matches!(self, Self::Own(redis) if redis.is_cluster())
+    }
+
     pub fn slot_of(&self, name: &str) -> u16 {
         match self {
             Self::Own(redis) => redis.slot_of(name),
@@ -42,18 +48,19 @@ impl Link {
         }
     }
 
-    /// Runs a script with the key count, keys and arguments that `fill` adds.
+    /// Runs a script with the key count, keys and arguments that `fill` adds: about `arguments`.
     ///
     /// `EVAL` reloads it on the one server that needs it, where `SCRIPT LOAD` would need every
     /// node of a cluster to be up.
     pub async fn eval<T: FromRedisValue>(
         &self,
         lua: &Lua,
+        arguments: usize,
         fill: impl Fn(&mut Cmd),
         timeout: Duration,
-    ) -> Result<T, StoreError> {
+    ) -> redis::RedisResult<T> {
         let command = |verb, script| {
-            let mut command = Cmd::with_capacity(16, 512);
+            let mut command = Cmd::with_capacity(arguments, 32 * arguments);
             fill(command.arg(verb).arg(script));
             command
         };
@@ -61,7 +68,7 @@ impl Link {
         if reply.as_ref().is_err_and(|error| error.kind() == ServerErrorKind::NoScript.into()) {
             reply = self.send(&command("EVAL", lua.source), timeout).await;
         }
-        reply.map_err(StoreError::new)
+        reply
     }
 
     pub async fn send<T: FromRedisValue>(

@@ -10,19 +10,21 @@
 
 mod lanes;
 mod link;
+mod script;
 mod server;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use async_trait::async_trait;
-use prometheus_client::metrics::counter::Counter;
+
 use tokio::time::Instant;
 
 pub use self::link::Link;
-pub use self::server::{Reply, Request, Server, Verb};
+pub use self::script::{Reply, Request, Verb};
+pub use self::server::Server;
 use super::mailbox::{Mailbox, PostOffice};
-use super::{Grant, News, Origin, Place, Standing, Status, Store, random_id};
+use super::{Grant, News, Origin, Place, Services, Standing, Status, Store, random_id};
 use crate::StoreError;
 use crate::terms::{Lease, Terms};
 
@@ -51,9 +53,9 @@ struct RedisPlace {
 }
 
 impl Redis {
-    pub async fn open(link: Link, round_trips: Counter) -> Result<Self, StoreError> {
+    pub async fn open(link: Link, services: &Services) -> Result<Self, StoreError> {
         let post = PostOffice::new();
-        let server = Arc::new(Server::start(link, &random_id(), &post, round_trips));
+        let server = Arc::new(Server::start(link, &random_id(), &post, services));
         server.check().await?;
         Ok(Self { server, post, places: AtomicU64::new(0), issuer: "redis".into() })
     }

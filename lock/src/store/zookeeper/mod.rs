@@ -13,13 +13,13 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use baton_common::url::StoreUrl;
-use prometheus_client::metrics::counter::Counter;
-use zookeeper_client::{Connector, Error as ZkError, TlsOptions};
+
+use zookeeper_client::Error as ZkError;
 
 use self::node::Node;
 use self::session::ZkSession;
 use super::ordered::{OrderedPlace, Session, Sessions, path};
-use super::{Holder, Place, Status, Store};
+use super::{Holder, Place, Services, Status, Store};
 use crate::connect::invalid;
 use crate::terms::Terms;
 use crate::{Error, StoreError};
@@ -27,21 +27,24 @@ use crate::{Error, StoreError};
 /// Curator's mutex orders its nodes by what follows this.
 const MARK: &str = "lock-";
 
+/// The share of its session timeout that a guard counts on. The leader, which ends sessions, hears
+/// of a follower's clients only every half tick, so its count can start well before our renewal.
+const CERTAIN_SHARE: f64 = 0.6;
+
 pub struct ZooKeeper(Arc<Ensemble>);
 
 pub struct Ensemble {
     url: StoreUrl,
-    tls: Option<TlsOptions>,
+
     root: String,
     sessions: Sessions<ZkSession>,
-    round_trips: Counter,
+    services: Services,
 }
 
 impl ZooKeeper {
-    pub async fn open(url: &StoreUrl, round_trips: Counter) -> Result<Self, Error> {
-        let tls = url.tls.as_ref().map(tls_options).transpose()?;
+    pub async fn open(url: &StoreUrl, services: &Services) -> Result<Self, Error> {
         let (root, sessions) = (path::root(&url.path, "/"), Sessions::new());
-        let ensemble = Ensemble { url: url.clone(), tls, root, sessions, round_trips };
+        let ensemble = Ensemble { url: url.clone(), root, sessions, services: services.clone() };
         ensemble.session(Terms::DEFAULT.ttl).await?;
         Ok(Self(Arc::new(ensemble)))
     }
@@ -49,7 +52,21 @@ impl ZooKeeper {
 
 #[async_trait]
 impl Store for ZooKeeper {
-    fn place(&self, name: &Arc<str>, terms: Terms) -> Box<dyn Place> {
+    fn check_name(&self, name: &str) -> Result<(), Error> {
+        let is_bad = |part: &str| matches!(part, "" | "." | "..") || part.contains(is_forbidden);
+        match name.strip_prefix('/') {
+            Some(path) if path.split('/').any(is_bad) => {
+                Err(invalid(format_args!("{name:?} starts with / but is not a ZooKeeper path")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn place(&self, name: &Arc<str>, mut terms: Terms) -> Box<dyn Place> {
+        if !terms.renews {
+            // With no renewals to make up for it, the guard needs a session that is sure to last its TTL.
+            terms.ttl = terms.ttl.div_f64(CERTAIN_SHARE);
+        }
         Box::new(OrderedPlace::<Node>::new(Arc::clone(&self.0), self.0.folder(name).into(), terms))
     }
 
@@ -82,27 +99,19 @@ impl Ensemble {
     /// The node that a name's contenders are the children of.
     fn folder(&self, name: &str) -> String {
         let is_reserved = matches!(name, "." | "..") || (name == "zookeeper" && self.root == "/");
-        let is_forbidden = |letter: char| {
-            matches!(letter, '\u{e000}'..='\u{f8ff}' | '\u{fff0}'..) || letter.is_control()
-        };
         path::of_name(&self.root, name, |letter| is_reserved || is_forbidden(letter))
-    }
-
-    fn connector(&self) -> Connector {
-        let connector = zookeeper_client::Client::connector().with_fail_eagerly();
-        let connector = match (&self.url.user, &self.url.password) {
-            (Some(user), Some(password)) => {
-                connector.with_auth("digest", format!("{user}:{password}").as_bytes())
-            }
-            _ => connector,
-        };
-        self.tls.iter().cloned().fold(connector, Connector::with_tls)
     }
 }
 
-/// The sequence number of a contender's node. Other children of the folder have none.
+/// The sequence number of a contender's node. Other children of the folder have none, nor have
+/// those made after the folder's counter ran out, whose numbers are out of order.
 fn order_of(child: &str) -> Option<i64> {
-    child.rsplit_once(MARK)?.1.parse().ok()
+    let number: i32 = child.rsplit_once(MARK)?.1.parse().ok()?;
+    (0..i32::MAX).contains(&number).then_some(number.into())
+}
+
+fn is_forbidden(letter: char) -> bool {
+    matches!(letter, '\u{e000}'..='\u{f8ff}' | '\u{fff0}'..) || letter.is_control()
 }
 
 /// A folder that does not exist has no contenders.
@@ -110,19 +119,24 @@ fn or_empty(listed: Result<Vec<String>, ZkError>) -> Result<Vec<String>, ZkError
     listed.or_else(|error| if error == ZkError::NoNode { Ok(Vec::new()) } else { Err(error) })
 }
 
-fn tls_options(tls: &baton_common::tls::Tls) -> Result<TlsOptions, Error> {
-    let pem = tls.read().map_err(invalid)?;
-    let text = |bytes| String::from_utf8(bytes).map_err(invalid);
-    let ca = pem.ca.ok_or_else(|| invalid("ZooKeeper with TLS needs ca=FILE in its URL"))?;
-    let options = TlsOptions::new().with_pem_ca(&text(ca)?).map_err(invalid)?;
-    match pem.identity {
-        Some((cert, key)) => options.with_pem_identity(&text(cert)?, &text(key)?).map_err(invalid),
-        None => Ok(options),
-    }
-}
-
 impl From<ZkError> for StoreError {
     fn from(error: ZkError) -> Self {
         Self::new(format_args!("ZooKeeper: {error}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_node_numbered_after_the_counter_ran_out_is_not_in_the_queue() {
+        for (child, order) in [
+            ("_c_1-lock-0000000007", Some(7)),
+            ("_c_1-lock-2147483646", Some(2_147_483_646)),
+            ("_c_1-lock-2147483647", None),
+            ("_c_1-lock--2147483648", None),
+            ("config", None),
+        ] {
+            assert_eq!(super::order_of(child), order, "{child}");
+        }
     }
 }

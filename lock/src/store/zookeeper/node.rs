@@ -47,6 +47,13 @@ impl Node {
                 done
             }
         };
+        if let Some(node) = self.created.as_ref().filter(|node| order_of(&node.name).is_none()) {
+            // The folder's counter has run out. It starts again once the folder is empty and made anew.
+            self.request(Step::Delete(node.name.clone())).await?;
+            self.created = None;
+            let _ = self.session.link.client.delete(&self.folder, None).await;
+            return Err(ZkError::UnexpectedError("the folder's sequence ran out".to_owned()));
+        }
         let queue =
             done.children.into_iter().filter_map(|name| Some((order_of(&name)?, name.into())));
         Ok(Reply::Queue(Queue::new(queue, 0)))
@@ -82,10 +89,8 @@ impl Contender for Node {
     async fn send(&mut self, verb: Verb) -> Result<Option<Reply>, StoreError> {
         match self.exchange(verb).await {
             Err(_) if self.session.link.client.state().is_terminated() => Ok(None),
-            // A folder whose path is wrong, or that we may not enter, has no node of ours.
-            Err(ZkError::BadArguments(_) | ZkError::NoAuth)
-                if verb == Verb::Leave && self.in_doubt =>
-            {
+            // A folder that we may not enter has no node of ours.
+            Err(ZkError::NoAuth) if verb == Verb::Leave && self.in_doubt => {
                 Ok(Some(Reply::Left { was_there: false }))
             }
             reply => Ok(Some(reply?)),

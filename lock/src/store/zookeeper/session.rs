@@ -12,8 +12,9 @@ use tokio::time::{interval, sleep};
 use zookeeper_client::{Acls, AddWatchMode, Client, CreateMode, Error as ZkError, EventType};
 
 use super::writer::{Outcome, Request, Writer};
-use super::{Ensemble, order_of};
+use super::{CERTAIN_SHARE, Ensemble, order_of};
 use crate::StoreError;
+use crate::store::Services;
 use crate::store::mailbox::PostOffice;
 use crate::store::ordered::{Change, Link, path};
 use crate::terms::request_timeout;
@@ -38,13 +39,13 @@ pub struct Watches {
 
 impl ZkSession {
     pub async fn open(ensemble: &Ensemble, ttl: Duration) -> Result<Self, StoreError> {
-        let Ensemble { url, root, round_trips, .. } = ensemble;
-        let connector = ensemble.connector().with_session_timeout(ttl);
-        let connector = connector.with_connection_timeout(request_timeout(ttl));
-        let client = match url.tls {
-            Some(_) => connector.secure_connect(&url.hosts.join(",")).await?,
-            None => connector.connect(&url.hosts.join(",")).await?,
-        };
+        let Ensemble { url, root, services: Services { crew, round_trips }, .. } = ensemble;
+        let connector = Client::connector()
+            .with_fail_eagerly()
+            .with_session_timeout(ttl)
+            .with_connection_timeout(request_timeout(ttl));
+        let client =
+            baton_common::zookeeper::connect(url, connector).await.map_err(StoreError::new)?;
         let acls = if url.user.is_some() { Acls::creator_all() } else { Acls::anyone_all() };
         let stamp = path::record(root, "");
         client.mkdir(&stamp, &CreateMode::Persistent.with_acls(acls)).await?;
@@ -54,7 +55,7 @@ impl ZkSession {
         let (requests, batches) = batch::queue(MOST_QUEUED);
         let writer =
             Writer { client: client.clone(), acls, stamp, round_trips: round_trips.clone() };
-        tokio::spawn(writer.run(batches));
+        crew.spawn(writer.run(batches));
         Ok(Self {
             client,
             issuer: format!("zk:{:x}:{:x}", born.ctime, born.czxid).into(),
@@ -69,6 +70,10 @@ impl ZkSession {
 impl Link for ZkSession {
     fn granted_ttl(&self) -> Duration {
         self.client.session_timeout()
+    }
+
+    fn certain_ttl(&self) -> Duration {
+        self.granted_ttl().mul_f64(CERTAIN_SHARE)
     }
 
     /// A follower that is cut off still answers pings and reads. Only the leader answers a sync.

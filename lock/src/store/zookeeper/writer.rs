@@ -61,7 +61,7 @@ pub struct Writer {
 impl Writer {
     pub async fn run(self, mut requests: Batches<Request, Outcome>) {
         while let Some(calls) = requests.next(REQUESTS_PER_MULTI * MULTIS_IN_FLIGHT).await {
-            let groups = in_groups(calls, REQUESTS_PER_MULTI);
+            let groups = in_groups(calls, REQUESTS_PER_MULTI, compete);
             join_all(groups.into_iter().map(|calls| self.answer(calls))).await;
         }
     }
@@ -146,6 +146,11 @@ impl Writer {
         let created = Created { name: format!("{stem}{sequence}"), czxid: stat.czxid };
         Ok(Done { created: Some(created), children, deleted: false })
     }
+}
+
+fn compete(one: &Request, other: &Request) -> bool {
+    matches!((&one.step, &other.step), (Step::Create(_), Step::Create(_)))
+        && one.folder == other.folder
 }
 
 /// Gives each request its part of the two replies.
