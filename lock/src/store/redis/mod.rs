@@ -54,9 +54,11 @@ struct RedisPlace {
 
 impl Redis {
     pub async fn open(link: Link, services: &Services) -> Result<Self, StoreError> {
-        let post = PostOffice::new();
-        let server = Arc::new(Server::start(link, &random_id(), &post, services));
+        let (client, post) = (random_id(), PostOffice::new());
+        let server = Arc::new(Server::start(link, &client, &post, services));
         server.check().await?;
+        // A holder's id starts with this, so the log says which process it is.
+        tracing::info!("taking locks as baton1:{client}");
         Ok(Self { server, post, places: AtomicU64::new(0), issuer: "redis".into() })
     }
 }
