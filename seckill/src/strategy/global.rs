@@ -8,7 +8,7 @@ use super::{Shop, fenced};
 use crate::purchase::{Answer, Purchase};
 use crate::store::Condition;
 
-const LOCK: &str = "seckill:global";
+pub const LOCK: &str = "seckill:global";
 
 pub async fn buy(shop: &Shop, item: &str, purchase: Purchase, deadline: Instant) -> Answer {
     fenced::buy_under(shop, (LOCK, Condition::SameVersion), item, purchase, deadline).await

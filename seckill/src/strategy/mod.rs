@@ -40,6 +40,17 @@ impl Strategy {
         matches!(self, Self::Textbook | Self::Unlocked)
     }
 
+    /// The names of the locks that it takes to sell an item.
+    pub fn lock_names(self, item: &str) -> Vec<String> {
+        match self {
+            Self::Batched | Self::Fenced => vec![lock_name(item)],
+            Self::Sharded => (0..sharded::SHARDS).map(|n| sharded::lock_name(n, item)).collect(),
+            Self::Global => vec![global::LOCK.to_owned()],
+            Self::Textbook => vec![textbook::try_once::lock_name(item)],
+            Self::Script | Self::Unlocked => Vec::new(),
+        }
+    }
+
     fn uses_lock_store(self) -> bool {
         self != Self::Script && !self.is_unsafe()
     }

@@ -10,10 +10,14 @@ use super::{Shop, fenced};
 use crate::purchase::{Answer, Purchase};
 use crate::store::Condition;
 
-const SHARDS: u16 = 16;
+pub const SHARDS: u16 = 16;
+
+pub fn lock_name(shard: u16, item: &str) -> String {
+    format!("seckill:shard:{shard}:{item}")
+}
 
 pub async fn buy(shop: &Shop, item: &str, purchase: Purchase, deadline: Instant) -> Answer {
     let shard = crc16::State::<crc16::XMODEM>::calculate(purchase.buyer.as_bytes()) % SHARDS;
-    let lock = format!("seckill:shard:{shard}:{item}");
+    let lock = lock_name(shard, item);
     fenced::buy_under(shop, (&lock, Condition::SameBuyer), item, purchase, deadline).await
 }

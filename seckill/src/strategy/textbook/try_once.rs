@@ -26,10 +26,14 @@ pub async fn buy(shop: &Arc<Shop>, item: &str, purchase: Purchase, seat: Seat) -
     task.await.map_err(|stopped| Error::InDoubt(stopped.to_string()))?
 }
 
+pub fn lock_name(item: &str) -> String {
+    format!("lock:item:{item}")
+}
+
 async fn try_once(shop: &Shop, keys: &ItemKeys, purchase: Purchase) -> Answer {
     let item = adopt(shop, keys).await?;
     let mut redis = shop.store.connection();
-    let (lock, owner) = (format!("lock:item:{}", keys.name), Nonce::random());
+    let (lock, owner) = (lock_name(&keys.name), Nonce::random());
 
     let mut acquire = redis::cmd("SET");
     acquire.arg((&lock, owner.as_str(), "NX", "PX", shop.settings.lock_ttl.as_millis()));
