@@ -114,10 +114,9 @@ fn summarize(
     });
 
     let mut checks = findings.checks.clone();
-    for example in checks.iter_mut().flat_map(|check| &mut check.counterexamples) {
-        *example = with_faults(example.clone(), &faults);
-    }
-    checks.push(did_work(measures));
+    add_faults(&mut checks, &faults);
+    let work = measures.count(&[Kind::Work], 0..Micros::MAX);
+    checks.push(did_work(work, "not one operation succeeded"));
     checks.extend(nodes_survived(&manifest.crashes));
     checks.extend(faults_met_work(&faults, measures));
     checks.extend(work_resumed(&faults, measures, manifest.ttl_us));
@@ -144,6 +143,13 @@ fn summarize(
     }
 }
 
+/// Puts each counterexample among its faults.
+pub(crate) fn add_faults(checks: &mut [Check], faults: &[Record]) {
+    for example in checks.iter_mut().flat_map(|check| &mut check.counterexamples) {
+        *example = with_faults(example.clone(), faults);
+    }
+}
+
 /// Adds the faults that were in force during a counterexample, as they are usually its cause.
 pub(crate) fn with_faults(example: Counterexample, faults: &[Record]) -> Counterexample {
     let (Some(first), Some(last)) = (example.steps.first(), example.steps.last()) else {
@@ -157,15 +163,15 @@ pub(crate) fn with_faults(example: Counterexample, faults: &[Record]) -> Counter
     })
 }
 
-fn did_work(measures: &Measures) -> Check {
+pub(crate) fn did_work(work: u64, if_none: &str) -> Check {
     let name = "real work was done";
-    match measures.count(&[Kind::Work], 0..Micros::MAX) {
-        0 => Check::unmade(name, "not one operation succeeded"),
+    match work {
+        0 => Check::unmade(name, if_none),
         work => Check::new(name).examined(work),
     }
 }
 
-fn nodes_survived(crashes: &[String]) -> Option<Check> {
+pub(crate) fn nodes_survived(crashes: &[String]) -> Option<Check> {
     let mut check = Check::new("no node dies by itself").examined(crashes.len());
     crashes.iter().for_each(|obituary| check.violated(|| Counterexample::new(obituary)));
     (!crashes.is_empty()).then_some(check)

@@ -28,6 +28,16 @@ pub(super) fn records_kept(every: Duration) -> u32 {
     (KEPT_FOR.div_duration_f64(every) as u32).max(FEWEST_KEPT)
 }
 
+/// The records that the scheduler has of our jobs now.
+pub(super) async fn read(client: &Client, names: &Names) -> Result<Vec<RunRecord>> {
+    let mut records = Vec::new();
+    for (name, runs) in client.all_runs().await.map_err(Error::setup)? {
+        let Some(job) = names.job_number(&name) else { continue };
+        records.extend(runs.iter().map(|run| record(names, job, run)));
+    }
+    Ok(records)
+}
+
 impl<'a> Ledger<'a> {
     pub fn new(client: &'a Client, names: &'a Names, table: Table<RunRecord>) -> Self {
         Self { client, names, table, seen: HashMap::new() }
@@ -60,15 +70,11 @@ impl<'a> Ledger<'a> {
 
     async fn read(&mut self) -> Result<()> {
         let mut reading = HashMap::new();
-        for (name, runs) in self.client.all_runs().await.map_err(Error::setup)? {
-            let Some(job) = self.names.job_number(&name) else { continue };
-            for run in runs {
-                let record = self.record(job, &run);
-                if self.seen.get(&record.attempt()) != Some(&record) {
-                    self.table.push(&record);
-                }
-                reading.insert(record.attempt(), record);
+        for record in read(self.client, self.names).await? {
+            if self.seen.get(&record.attempt()) != Some(&record) {
+                self.table.push(&record);
             }
+            reading.insert(record.attempt(), record);
         }
         self.seen = reading;
         Ok(())
@@ -86,23 +92,23 @@ impl<'a> Ledger<'a> {
         }
         next_due.iter().all(|&next| next > plan.last_due_unix_us)
     }
+}
 
-    fn record(&self, job: usize, run: &baton_scheduler::Run) -> RunRecord {
-        RunRecord {
-            job,
-            due_unix_us: run.scheduled_at.as_microsecond(),
-            through_unix_us: run.skipped_through.unwrap_or(run.scheduled_at).as_microsecond(),
-            attempt: run.attempt,
-            node: self.names.node_number(&run.node),
-            token: run.token.unwrap_or_default(),
-            state: match run.state {
-                RunState::Running => State::Running,
-                RunState::Succeeded => State::Succeeded,
-                RunState::Failed => State::Failed,
-                RunState::TimedOut => State::TimedOut,
-                RunState::Lost => State::Lost,
-                RunState::Skipped => State::Skipped,
-            },
-        }
+fn record(names: &Names, job: usize, run: &baton_scheduler::Run) -> RunRecord {
+    RunRecord {
+        job,
+        due_unix_us: run.scheduled_at.as_microsecond(),
+        through_unix_us: run.skipped_through.unwrap_or(run.scheduled_at).as_microsecond(),
+        attempt: run.attempt,
+        node: names.node_number(&run.node),
+        token: run.token.unwrap_or_default(),
+        state: match run.state {
+            RunState::Running => State::Running,
+            RunState::Succeeded => State::Succeeded,
+            RunState::Failed => State::Failed,
+            RunState::TimedOut => State::TimedOut,
+            RunState::Lost => State::Lost,
+            RunState::Skipped => State::Skipped,
+        },
     }
 }

@@ -92,9 +92,10 @@ async fn observe(
     let (run, history) = (stack.run(), stack.run().history());
     let (listener, witness_url) = setup::witness_address(config)?;
     let starts = history.table(STARTS)?;
+    let table = starts.clone();
     let witness = Arc::new(Witness {
         run: run.clone(),
-        starts,
+        record: Box::new(move |start| table.push(start)),
         names,
         work: config.work,
         trap: Trap::default(),
@@ -121,6 +122,6 @@ async fn observe(
     drop(stop_serving);
     serving.await.map_err(Error::setup)?;
     plan.nodes = witness.names.nodes();
-    witness.starts.finish()?;
+    starts.finish()?;
     history.save_json(PLAN, &plan)
 }

@@ -15,12 +15,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::check::RAN;
 use super::history::Start;
-use crate::run::{Run, Table};
+use crate::run::Run;
 use crate::trap::Trap;
 
 pub(super) struct Witness {
     pub run: Run,
-    pub starts: Table<Start>,
+    /// Given each run as it ends.
+    pub record: Box<dyn Fn(&Start) + Send + Sync>,
     pub names: Names,
     pub work: Duration,
     pub trap: Trap,
@@ -104,7 +105,7 @@ struct Seen<'a> {
 impl Drop for Seen<'_> {
     fn drop(&mut self) {
         self.start.ended_us = self.witness.run.clock().now();
-        self.witness.starts.push(&self.start);
+        (self.witness.record)(&self.start);
     }
 }
 

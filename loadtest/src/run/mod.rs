@@ -188,6 +188,10 @@ impl Run {
         self.0.injected.lock().push(record);
     }
 
+    pub(crate) fn healed_faults(&self) -> Vec<faults::Record> {
+        self.0.injected.lock().clone()
+    }
+
     pub(crate) fn record_crash(&self, obituary: String) {
         self.0.manifest.lock().crashes.push(obituary);
     }

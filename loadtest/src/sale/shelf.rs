@@ -69,7 +69,7 @@ impl Shelf {
     ///
     /// A request that timed out may still apply, so it reads until the items stand still.
     pub async fn read_back(&self, history: &History, most_orders: u64) -> Result<u64> {
-        let items = async || self.each(async |item| self.read::<Item>(&self.url(item)).await).await;
+        let items = async || self.each(async |item| self.item(item).await).await;
         let mut before = items().await?;
         for _ in 0..MOST_READINGS {
             let orders = history.table(ORDERS)?;
@@ -86,28 +86,52 @@ impl Shelf {
         Err(Error::setup("the items went on changing after the load had stopped"))
     }
 
-    async fn list(&self, item: u32, table: &Table<Order>, most_orders: u64) -> Result<u64> {
-        let first = format!("{}/orders", self.url(item));
-        let (mut url, mut seen, mut live) = (first.clone(), 0, 0);
-        while seen <= most_orders {
-            let Page { orders, next } = self.read(&url).await?;
-            seen += orders.len().max(1) as u64;
-            for Listed { order, buyer, quantity, .. } in orders.into_iter().filter(|o| !o.cancelled)
-            {
-                table.push(&Order { item, buyer: number_in(&buyer, "b"), quantity, order });
-                live += 1;
-            }
-            let cursor = match next {
-                Value::Null => return Ok(live),
-                Value::String(text) => text,
-                other => other.to_string(),
-            };
-            url = format!("{first}?after={}", utf8_percent_encode(&cursor, NON_ALPHANUMERIC));
-        }
-        Err(Error::Setup(format!("{first} lists far more orders than were asked for")))
+    pub async fn item(&self, item: u32) -> Result<Item> {
+        self.read(&self.url(item)).await
     }
 
-    async fn remove(&self) -> Result<()> {
+    /// The orders that stand on one page, and the cursor of the next page if there is one.
+    pub async fn page(
+        &self,
+        item: u32,
+        after: Option<&str>,
+        limit: Option<u32>,
+    ) -> Result<(Vec<Order>, Option<String>)> {
+        let after = after.map(|at| format!("after={}", utf8_percent_encode(at, NON_ALPHANUMERIC)));
+        let query: Vec<_> = after.into_iter().chain(limit.map(|n| format!("limit={n}"))).collect();
+        let url = format!("{}/orders?{}", self.url(item), query.join("&"));
+        let Page { orders, next } = self.read(url.trim_end_matches('?')).await?;
+        let order = |Listed { order, buyer, quantity, .. }| Order {
+            item,
+            buyer: number_in(&buyer, "b"),
+            quantity,
+            order,
+        };
+        let next = match next {
+            Value::Null => None,
+            Value::String(text) => Some(text),
+            other => Some(other.to_string()),
+        };
+        Ok((orders.into_iter().filter(|listed| !listed.cancelled).map(order).collect(), next))
+    }
+
+    async fn list(&self, item: u32, table: &Table<Order>, most_orders: u64) -> Result<u64> {
+        let (mut after, mut seen, mut live) = (None, 0, 0);
+        while seen <= most_orders {
+            let (orders, next) = self.page(item, after.as_deref(), None).await?;
+            orders.iter().for_each(|order| table.push(order));
+            seen += orders.len().max(1) as u64;
+            live += orders.len() as u64;
+            if next.is_none() {
+                return Ok(live);
+            }
+            after = next;
+        }
+        let item = self.url(item);
+        Err(Error::Setup(format!("{item}/orders lists far more orders than were asked for")))
+    }
+
+    pub async fn remove(&self) -> Result<()> {
         let remove = async |item| {
             let url = format!("{}?with_orders=true", self.url(item));
             match self.client.call(Method::DELETE, &url, String::new()).await? {

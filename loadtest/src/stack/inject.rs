@@ -63,13 +63,32 @@ impl Stack {
         self.active.lock().iter().map(|active| active.record.clone()).collect()
     }
 
+    /// Every fault up to now. Those in force count as healed this instant.
+    pub fn faults_so_far(&self) -> Vec<Record> {
+        let healed_us = self.run.clock().now();
+        let in_force = self.in_force().into_iter().map(|record| Record { healed_us, ..record });
+        self.run.healed_faults().into_iter().chain(in_force).collect()
+    }
+
     /// Undoes every fault in force, latest first, and records each.
     pub async fn heal(&self) -> Result<()> {
+        self.heal_where(|_| true).await
+    }
+
+    /// Undoes the faults on one node, and leaves the others in force.
+    pub async fn heal_node(&self, node: usize) -> Result<()> {
+        self.heal_where(|active| active.record.node == Some(node)).await
+    }
+
+    async fn heal_where(&self, is_chosen: impl Fn(&Active) -> bool) -> Result<()> {
         // A fault leaves the list only once undone, so a cancelled healing can be done again.
-        let latest = || self.active.lock().last().cloned();
-        while let Some(mut active) = latest() {
+        let latest = || {
+            let active = self.active.lock();
+            active.iter().rposition(&is_chosen).map(|place| (place, active[place].clone()))
+        };
+        while let Some((place, mut active)) = latest() {
             self.undo(&mut active).await?;
-            self.active.lock().pop();
+            self.active.lock().remove(place);
             self.run.record_fault(Record { healed_us: self.run.clock().now(), ..active.record });
             self.run.stage("");
         }

@@ -101,6 +101,24 @@ impl Stack {
         metric_at(&self.client, self.node(node)?.launch.listen, metric).await
     }
 
+    /// Whether a node says that it can work.
+    pub async fn is_ready(&self, node: usize) -> bool {
+        let Ok(node) = self.node(node) else { return false };
+        self.client.get(&node.url("/readyz")).await.is_ok_and(|(status, _)| status.is_success())
+    }
+
+    /// All that a node has logged.
+    pub fn log(&self, node: usize) -> String {
+        self.node(node).map(Node::log).unwrap_or_default()
+    }
+
+    /// The nodes that are dead with no fault to explain it, and their last words.
+    pub fn crashes(&self) -> Vec<String> {
+        let faults = self.in_force();
+        let is_untouched = |node: &&Node| faults.iter().all(|f| f.node != Some(node.launch.index));
+        self.nodes.iter().filter(is_untouched).filter_map(Node::obituary).collect()
+    }
+
     /// Runs `load` beside a `script` of faults, then heals everything.
     ///
     /// The run ends once its duration is up and the script is done, or sooner if the script calls
@@ -152,8 +170,8 @@ impl Stack {
 
     /// Call only when the node should be alive.
     fn note_crash(&self, node: &Node) {
-        if let Some(obituary) = node::obituary(&node.process()) {
-            self.run.record_crash(format!("{} {obituary}", node.launch.name));
+        if let Some(obituary) = node.obituary() {
+            self.run.record_crash(obituary);
         }
     }
 }

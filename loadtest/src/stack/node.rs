@@ -77,6 +77,10 @@ impl Node {
         Arc::clone(self.lives.lock().last().expect("a node is started as soon as it is made"))
     }
 
+    pub fn obituary(&self) -> Option<String> {
+        obituary(&self.process()).map(|obituary| format!("{} {obituary}", self.launch.name))
+    }
+
     pub fn log(&self) -> String {
         self.lives.lock().iter().map(|process| process.log()).collect()
     }
@@ -88,7 +92,7 @@ impl Node {
 }
 
 /// How a process ended and what it last said, or `None` while it is alive.
-pub(super) fn obituary(process: &Process) -> Option<String> {
+fn obituary(process: &Process) -> Option<String> {
     let status = process.exit_status()?;
     let log = process.log();
     let lines: Vec<_> = log.lines().collect();
