@@ -39,6 +39,8 @@ enum Command {
     Jobs(Box<crate::jobs::Config>),
     /// Take locks from several processes, and check that they exclude each other
     Locks(Box<crate::locks::Config>),
+    /// Start the whole stack and the control room, until Ctrl-C
+    Up(crate::room::Config),
     /// Judge a saved run again
     Check {
         /// The run folder
@@ -64,7 +66,11 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     cli.logs.init("error");
     // If the limit stays low, the run that meets it says so.
     let _ = raise_file_limit();
-    let exit = until_interrupted(execute(cli.command, cli.json)).unwrap_or_else(|error| {
+    // The control room has no other end, so for it Ctrl-C cuts nothing short.
+    let if_interrupted =
+        if matches!(cli.command, Command::Up(_)) { Exit::Done } else { Exit::Inconclusive };
+    let exit = until_interrupted(execute(cli.command, cli.json), if_interrupted);
+    let exit = exit.unwrap_or_else(|error| {
         eprintln!("error: {}", baton_common::causes(&error));
         match error {
             Error::Usage(_) => Exit::Usage,
@@ -124,6 +130,7 @@ async fn execute(command: Command, json: bool) -> Result<Exit> {
         Command::Jobs(config) => conclude(&crate::jobs::run(&config).await?, json),
         Command::Locks(config) => conclude(&crate::locks::run(&config).await?, json),
         Command::Lesson(config) => lesson(&config, json, show).await,
+        Command::Up(config) => match crate::room::run(&config, json).await? {},
         Command::Check { dir } => conclude(&judge::check(&History::open(dir)?)?, json),
         Command::Doctor => {
             let diagnosis = crate::doctor::examine().await;
@@ -179,12 +186,12 @@ fn exit_for(verdict: Verdict) -> Exit {
 }
 
 /// Ctrl-C drops the work, and with it every server that the work started.
-fn until_interrupted(work: impl Future<Output = Result<Exit>>) -> Result<Exit> {
+fn until_interrupted(work: impl Future<Output = Result<Exit>>, exit: Exit) -> Result<Exit> {
     let runtime = tokio::runtime::Runtime::new()?;
     let exit = runtime.block_on(async {
         shutdown_signal()?.run_until_cancelled_owned(work).await.unwrap_or_else(|| {
             eprintln!("interrupted");
-            Ok(Exit::Inconclusive)
+            Ok(exit)
         })
     });
     runtime.shutdown_background();

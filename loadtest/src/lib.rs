@@ -17,6 +17,7 @@ pub mod lesson;
 pub mod locks;
 pub mod measures;
 pub mod report;
+mod room;
 pub mod run;
 pub mod sale;
 mod scratch;

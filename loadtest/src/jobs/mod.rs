@@ -7,6 +7,7 @@ mod check;
 mod config;
 mod history;
 mod ledger;
+pub(crate) mod live;
 mod setup;
 mod witness;
 

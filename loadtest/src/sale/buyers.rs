@@ -51,11 +51,11 @@ struct Queue {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Reply<'a> {
+pub struct Reply<'a> {
     #[serde(borrow)]
-    outcome: Cow<'a, str>,
+    pub outcome: Cow<'a, str>,
     #[serde(borrow)]
-    order: Cow<'a, str>,
+    pub order: Cow<'a, str>,
 }
 
 impl Buyers {

@@ -14,7 +14,7 @@ use crate::summary::Summary;
 use crate::{Error, Result};
 
 const STOCK: u64 = 5;
-const WORK: Duration = Duration::from_millis(250);
+pub(crate) const WORK: Duration = Duration::from_millis(250);
 const POLL: Duration = Duration::from_millis(5);
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -66,7 +66,7 @@ async fn is_inside(stack: &Stack, node: usize) -> Result<bool> {
 
 /// A node that was outside its critical section less than [`WORK`] ago, and has been seen inside
 /// since, cannot have left yet. One that may have is thawed, and the next holder is tried.
-async fn freeze_a_holder(stack: &Stack) -> Result<usize> {
+pub(crate) async fn freeze_a_holder(stack: &Stack) -> Result<usize> {
     let mut last_outside = vec![Instant::now(); stack.addrs().len()];
     loop {
         for (node, outside) in last_outside.iter_mut().enumerate() {

@@ -7,9 +7,10 @@ mod buyers;
 mod check;
 mod config;
 mod drops;
-mod forced;
+pub(crate) mod forced;
 mod history;
 mod inbox;
+pub(crate) mod live;
 mod made_up;
 mod shelf;
 

@@ -104,7 +104,7 @@ impl Stack {
     /// Whether a node says that it can work.
     pub async fn is_ready(&self, node: usize) -> bool {
         let Ok(node) = self.node(node) else { return false };
-        self.client.get(&node.url("/readyz")).await.is_ok_and(|(status, _)| status.is_success())
+        node::is_ready(&self.client, node.launch.listen).await
     }
 
     /// All that a node has logged.

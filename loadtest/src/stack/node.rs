@@ -124,9 +124,14 @@ fn command_of(
     command
 }
 
+pub(super) async fn is_ready(client: &Client, addr: SocketAddr) -> bool {
+    let answer = client.get(&format!("http://{addr}/readyz")).await;
+    answer.is_ok_and(|(status, _)| status.is_success())
+}
+
 async fn ready(process: &Process, addr: SocketAddr) -> Result<()> {
-    let (client, url, since) = (Client::new(None), format!("http://{addr}/readyz"), Instant::now());
-    while !client.get(&url).await.is_ok_and(|(status, _)| status.is_success()) {
+    let (client, since) = (Client::new(None), Instant::now());
+    while !is_ready(&client, addr).await {
         if since.elapsed() > START_LIMIT {
             process.kill();
         }

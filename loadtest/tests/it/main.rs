@@ -9,6 +9,7 @@ mod generator;
 mod jobs;
 mod lessons;
 mod locks;
+mod room;
 mod sale;
 mod stub;
 mod support;

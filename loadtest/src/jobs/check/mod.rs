@@ -59,6 +59,11 @@ pub fn examine(history: &History) -> Result<Findings> {
     Ok(findings)
 }
 
+/// Makes every check, of a history that is in memory.
+pub(super) fn checks(saved: &Saved) -> Vec<Check> {
+    Evidence::new(saved).checks()
+}
+
 /// A saved run, sorted for the checks.
 struct Evidence<'a> {
     plan: &'a Plan,

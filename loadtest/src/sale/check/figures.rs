@@ -10,7 +10,7 @@ use crate::summary::Tally;
 use crate::text;
 
 /// A second "sold" for one key sells nothing, so it must not count as a sale.
-const REPLAYED: Outcome = Outcome::refusal("replayed");
+pub const REPLAYED: Outcome = Outcome::refusal("replayed");
 /// Charts tell apart this many instants of a run.
 const POINTS: Micros = 1_000;
 

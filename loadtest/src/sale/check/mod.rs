@@ -4,6 +4,7 @@
 //! not, so a correct server raises no alarm. It takes one pass and two sorts, and keeps 40 bytes for
 //! each purchase and 24 for each order.
 
+mod books;
 mod buyers;
 mod figures;
 mod ledger;
@@ -11,7 +12,9 @@ mod stock;
 #[cfg(test)]
 mod tests;
 
+pub(super) use self::books::{Books, Tape};
 use self::figures::Figures;
+pub(super) use self::figures::REPLAYED;
 use self::ledger::{Ledger, Stored, fingerprint};
 use super::history::{ITEMS, Item, NOTICES, Notice, ORDERS, Order, SETUP, Setup, TRIES, Try};
 use crate::judge::Findings;
