@@ -137,7 +137,7 @@ fn comparison(lesson: &Lesson, runs: &[Summary]) -> String {
         "answers/s".into(),
         format!("{done}/s"),
         format!("median {latency}"),
-        "worst".into(),
+        "p99".into(),
     ];
     let header: Vec<&str> =
         titles.iter().map(String::as_str).chain(lesson.facts.iter().copied()).collect();
@@ -151,7 +151,7 @@ fn comparison(lesson: &Lesson, runs: &[Summary]) -> String {
             text::number(run.total.per_second),
             text::number(work_rate(run)),
             span(|latency| latency.p50_us),
-            span(|latency| latency.max_us),
+            span(|latency| latency.p99_us),
         ];
         let facts = lesson.facts.iter().map(|fact| run.fact(fact).unwrap_or("0").to_owned());
         figures.into_iter().chain(facts).collect()

@@ -48,12 +48,12 @@ pub(super) const RENEWAL: Lesson = Lesson {
             name: "renewal",
             says: "The holder extends the lock in the background for as long as it lives.",
             command: "locks --mishap overrun --rate 100 --duration 3s --no-fencing --strategy baton",
-            shows: "node-2 was kept out until node-1 had finished",
+            shows: "node-2 was kept out until node-1 had finished, and the counter reached 2",
             showed: passes,
         },
     ],
     facts: &[],
-    moral: "1. With renewal, the TTL need only say how long a dead holder may block others. The price is a few \
+    moral: "It says 1. With renewal, the TTL need only say how long a dead holder may block others. The price is a few \
             requests in each TTL, and that a holder which is alive but stuck keeps the lock.",
 };
 

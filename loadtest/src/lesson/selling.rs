@@ -13,14 +13,14 @@ pub(super) const NO_LOCK: Lesson = Lesson {
         Step {
             name: "no lock",
             says: "Three servers read the stock and then write it, with nothing to keep them apart.",
-            command: "sale --stock 100 --buyers 1000 --work 5ms --strategy unlocked",
+            command: "sale --stock 100 --buyers 1000 --connections 64 --work 5ms --strategy unlocked",
             shows: "more units were sold than there were",
             showed: |run, _| violates(run, NO_OVERSELL),
         },
         Step {
             name: "a lock",
             says: "The same, but a buyer holds the item's lock from the read to the write.",
-            command: "sale --stock 100 --buyers 1000 --work 5ms --strategy fenced",
+            command: "sale --stock 100 --buyers 1000 --connections 64 --work 5ms --strategy fenced",
             shows: "exactly 100 were sold",
             showed: |run, earlier| passes(run, earlier) && run.count("sold") == 100,
         },

@@ -82,8 +82,12 @@ impl Stage<'_> {
     async fn overrun(&self) -> Result<()> {
         let mut task = self.driver.task(0, None).await?;
         let slow = self.take(&mut task).await?;
-        self.visit(1, self.ttl * 3 / 2).await?;
-        Ok(slow.complete().await?)
+        let meanwhile = self.visit(1, self.ttl * 3 / 2).await?;
+        slow.complete().await?;
+        if meanwhile != Answer::Granted {
+            self.visit(1, AMPLE).await?;
+        }
+        Ok(())
     }
 
     async fn freeze(&self) -> Result<()> {
@@ -157,15 +161,18 @@ impl Stage<'_> {
     }
 
     /// Another node tries for the lock, and does its work at once if it gets it.
-    async fn visit(&self, node: usize, patience: Duration) -> Result<()> {
+    async fn visit(&self, node: usize, patience: Duration) -> Result<Answer> {
         let mut task = self.driver.task(node, None).await?;
         let mut turn = self.turn(&mut task);
         let deadline = Instant::now() + AMPLE;
+        let mut answer = turn.acquire(patience).await?;
         // After a failover, a node takes a moment to find the new leader.
-        while turn.acquire(patience).await? == Answer::Unavailable && Instant::now() < deadline {
+        while answer == Answer::Unavailable && Instant::now() < deadline {
             sleep(POLL).await;
+            answer = turn.acquire(patience).await?;
         }
-        Ok(turn.complete().await?)
+        turn.complete().await?;
+        Ok(answer)
     }
 
     fn turn<'t>(&'t self, task: &'t mut Task) -> Turn<'t> {

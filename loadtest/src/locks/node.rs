@@ -110,7 +110,7 @@ impl Task {
             Ok(Some(held)) => (Answer::Granted, Some(held)),
             Ok(None) => (Answer::Busy, None),
             Err(error) => {
-                tracing::info!(%error, name, "cannot acquire");
+                tracing::warn!(%error, name, "cannot acquire");
                 (Answer::Unavailable, None)
             }
         };
