@@ -85,6 +85,9 @@ impl Default for Config {
 impl Config {
     pub(super) fn validate(&self) -> Result<()> {
         require(self.options.ttl >= Duration::from_millis(50), "--ttl must be at least 50ms")?;
+        let outlasts_lease =
+            self.store() != Backend::Etcd || self.options.ttl >= Duration::from_secs(2);
+        require(outlasts_lease, "--ttl must be at least 2s on etcd, as its leases are")?;
         let is_shared = self.url.as_ref().is_none_or(|url| url.kind != StoreKind::Memory);
         require(is_shared, "memory:// cannot be shared among processes: use a real store")?;
         if let Some(needed) = self.strategy.backend() {

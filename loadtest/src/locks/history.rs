@@ -14,6 +14,8 @@ pub(super) const MISHAP_LOCK: u32 = 0;
 pub(super) struct Plan {
     pub title: String,
     pub tasks: u32,
+    /// Tries a second, if they were paced.
+    pub rate: Option<u32>,
     /// On a private etcd, the entries that the run added to its log.
     pub log_writes: Option<u64>,
     pub has_tokens: bool,

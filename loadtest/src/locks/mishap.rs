@@ -47,15 +47,21 @@ impl Mishap {
 
     pub(super) async fn play(self, driver: &Driver, stack: &Stack, store: Backend) -> Result<()> {
         let stage = Stage { driver, stack, ttl: driver.run.options().ttl };
-        match self {
-            Self::None => return Ok(()),
-            Self::LateRelease => stage.late_release().await?,
-            Self::Overrun => stage.overrun().await?,
-            Self::Freeze => stage.freeze().await?,
-            Self::CutOff => stage.cut_off().await?,
-            Self::Failover => stage.failover(store).await?,
+        let script = async {
+            match self {
+                Self::None => Ok(()),
+                Self::LateRelease => stage.late_release().await,
+                Self::Overrun => stage.overrun().await,
+                Self::Freeze => stage.freeze().await,
+                Self::CutOff => stage.cut_off().await,
+                Self::Failover => stage.failover(store).await,
+            }
+        };
+        let stuck = |_| Error::setup("the mishap could not be staged: a node stopped answering");
+        timeout(stage.ttl * 3 + AMPLE * 8, script).await.map_err(stuck)??;
+        if self.fault().is_some() {
+            stage.let_the_load_resume().await;
         }
-        stage.let_the_load_resume().await;
         Ok(())
     }
 }
@@ -138,7 +144,7 @@ impl Stage<'_> {
         self.stack.heal().await
     }
 
-    /// A run must end with work going on, however short it was asked to be.
+    /// A run with a fault must end with work going on, however short it was asked to be.
     async fn let_the_load_resume(&self) {
         let since_us = self.driver.run.clock().now();
         let resumed = async {

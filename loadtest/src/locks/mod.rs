@@ -72,6 +72,7 @@ pub async fn run_with(
     let plan = Plan {
         title: config.title(),
         tasks: config.tasks,
+        rate: config.rate,
         log_writes: log_after.zip(log_before).map(|(after, before)| after.saturating_sub(before)),
         has_tokens: config.strategy == Strategy::Baton,
         is_fenced: config.is_fenced(),

@@ -51,6 +51,12 @@ fn a_textbook_lock_passes_until_something_goes_wrong() {
     run("--strategy plain-delete --mishap none --ttl 1m --duration 500ms", 0);
 }
 
+#[test]
+fn a_rate_that_the_lock_cannot_keep_up_with_is_reported() {
+    let summary = run("--tasks 2 --names 1 --work 200ms --duration 1s", 0);
+    assert!(summary.warnings[0].contains("was missed"), "{:?}", summary.warnings);
+}
+
 #[tokio::test]
 async fn a_users_redis_keeps_no_key_of_the_run_and_its_password_is_not_shown() {
     let redis =
@@ -89,6 +95,7 @@ fn wrong_usage_names_its_cause() {
         ("--strategy plain-delete --nodes 1", "at least two nodes"),
         ("--url memory://", "cannot be shared"),
         ("--ttl 1ms", "--ttl must be"),
+        ("--backend etcd --ttl 1s", "at least 2s"),
         ("--faults clock-skew", "does not apply"),
         ("--url redis://127.0.0.1:1 --faults kill", "only servers that loadtest starts"),
         ("--url redis://127.0.0.1:1 --mishap freeze", "a store that loadtest started"),

@@ -14,6 +14,7 @@ use super::history::{Attempt, Plan, RunRecord, Saved, Start, State};
 use crate::judge::{Findings, Span};
 use crate::measures::{Measures, Outcome};
 use crate::run::History;
+use crate::stack::node_name;
 use crate::verdict::Check;
 use crate::{Result, faults, text};
 
@@ -51,6 +52,11 @@ pub fn examine(history: &History) -> Result<Findings> {
         let count = records.filter(|record| record.state == state).count();
         findings.facts.extend((!plan.textbook).then(|| (name.into(), text::count(count as u64))));
     }
+    let names = plan.nodes.iter().enumerate().map(|(index, name)| (node_name(index), name));
+    let attached = names.filter(|(lane, name)| lane != *name);
+    findings
+        .facts
+        .extend(attached.map(|(lane, name)| (format!("{lane} in the charts"), name.clone())));
     if let (1.., Some(node)) = (plan.late_us, plan.nodes.last()) {
         findings
             .facts

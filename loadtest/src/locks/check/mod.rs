@@ -52,7 +52,9 @@ pub fn examine(history: &History) -> Result<Findings> {
             grants.push(hold);
         }
     }
+    let missed = missed_rate(&plan, &measures);
     let mut findings = Findings::new(plan.title.clone(), "wait", measures);
+    findings.warnings.extend(missed);
     let fairness = holds_per_task(&plan, &grants);
     let cost = plan.log_writes.map(|writes| writes as f64 / grants.len().max(1) as f64);
     (findings.checks, findings.facts) = judge(&plan, grants, &history.faults()?);
@@ -94,6 +96,17 @@ fn judge(
         facts.push((FAILOVER_OVERLAPS.into(), allowed.to_string()));
     }
     (checks, facts)
+}
+
+/// A task makes one try at a time, so slow answers leave planned tries unmade.
+fn missed_rate(plan: &Plan, measures: &Measures) -> Option<String> {
+    let rate = plan.rate?;
+    let planned = (f64::from(rate) * measures.seconds()) as u64;
+    let unmade = planned.saturating_sub(measures.overall().len());
+    (unmade > planned / 100 + u64::from(plan.tasks)).then(|| {
+        let [rate, unmade, planned] = [rate.into(), unmade, planned].map(text::count);
+        format!("the rate of {rate} a second was missed: {unmade} of {planned} planned tries were never made")
+    })
 }
 
 fn holds_per_task(plan: &Plan, grants: &[Hold]) -> String {

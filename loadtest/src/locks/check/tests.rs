@@ -49,6 +49,7 @@ fn check(change: impl FnOnce(&mut Case), expected: &[&str]) -> Vec<(String, Stri
     let plan = Plan {
         title: String::new(),
         tasks: 3,
+        rate: None,
         log_writes: None,
         has_tokens: true,
         is_fenced: true,
