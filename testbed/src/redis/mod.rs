@@ -63,7 +63,10 @@ impl Redis {
 
     /// Undoes [`cut_replication`](Self::cut_replication).
     pub async fn heal_replication(&self) -> Result<()> {
-        self.query(&["CONFIG", "SET", "masterauth", self.secrets.password()]).await
+        // A sentinel that changes this server's role drops its clients, so ask until it answers.
+        let words = ["CONFIG", "SET", "masterauth", self.secrets.password()];
+        until("replication to be allowed", || async { self.query(&words).await.map(|()| true) })
+            .await
     }
 
     /// Runs one command on a connection of its own, as `redis-cli` would.
