@@ -177,12 +177,15 @@ async fn sees_all(sentinel: &Redis) -> Result<bool> {
     let has = |entry: &HashMap<_, String>, field: &str, value| {
         entry.get(field).is_some_and(|found| found == value)
     };
+    // Valkey leaves `master_down` among a sentinel's flags after a failover.
+    let is_up =
+        |other| has(other, "flags", "sentinel") || has(other, "flags", "sentinel,master_down");
     let replicas: Entries = sentinel.query(&["SENTINEL", "REPLICAS", NAME]).await?;
     let others: Entries = sentinel.query(&["SENTINEL", "SENTINELS", NAME]).await?;
     Ok(replicas
         .iter()
         .all(|replica| has(replica, "flags", "slave") && has(replica, "master-link-status", "ok"))
-        && others.iter().all(|other| has(other, "flags", "sentinel")))
+        && others.iter().all(is_up))
 }
 
 async fn set_peer_rights(server: &Redis, rights: &str) -> Result<()> {
