@@ -44,7 +44,8 @@ impl<T> Reconnecting<T> {
         live
     }
 
-    fn usable(&self) -> Option<Arc<Live<T>>> {
+    /// The current connection, unless it has been retired.
+    pub fn usable(&self) -> Option<Arc<Live<T>>> {
         self.current.read().clone().filter(|live| !live.retired.is_cancelled())
     }
 }

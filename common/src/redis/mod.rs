@@ -84,6 +84,14 @@ impl Redis {
         Self { timeout, ..self.clone() }
     }
 
+    /// Makes the next request dial again. A connection that only reads never sees `READONLY`,
+    /// and so would stay with a master that has been demoted.
+    pub fn redial(&self) {
+        if let Some(link) = self.link.usable() {
+            link.retired.cancel();
+        }
+    }
+
     pub fn is_cluster(&self) -> bool {
         self.topology.is_cluster()
     }
