@@ -134,6 +134,12 @@ impl Proxy {
         self.set(|faults| faults.hold_below = open);
     }
 
+    /// Once: starts to [hold open connections](Self::hold_open_connections) at the next request
+    /// that has `text` in it.
+    pub fn hold_from(&self, text: impl AsRef<[u8]>) {
+        *self.link.late_request.lock() = Some(text.as_ref().to_vec());
+    }
+
     /// From now on, Redis replies that name the port of `real` name that of `via` instead. Put
     /// before a sentinel, it sends clients to the master through another proxy.
     pub fn translate(&self, real: SocketAddr, via: SocketAddr) {
@@ -144,6 +150,7 @@ impl Proxy {
     /// Ends every fault.
     pub fn heal(&self) {
         *self.link.doomed_request.lock() = None;
+        *self.link.late_request.lock() = None;
         self.set(|faults| {
             *faults = Faults { reset_below: faults.reset_below, ..Faults::default() }
         });
@@ -170,6 +177,7 @@ struct Link {
     faults: watch::Sender<Faults>,
     traffic: Mutex<Traffic>,
     doomed_request: Mutex<Option<Vec<u8>>>,
+    late_request: Mutex<Option<Vec<u8>>>,
     translations: Mutex<Vec<(String, String)>>,
 }
 
