@@ -42,6 +42,10 @@ impl Error {
         }
     }
 
+    pub fn unanswered_copy() -> Self {
+        Self::InDoubt("an earlier copy of the write went unanswered".to_owned())
+    }
+
     pub fn out_of_time() -> Self {
         Self::Unavailable("the request's time ran out before its turn came".to_owned())
     }

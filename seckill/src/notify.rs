@@ -15,7 +15,9 @@ use tokio::time::{sleep, timeout};
 use crate::metrics::Metrics;
 use crate::store::{Claimed, Outbox, Store};
 
+/// For each outbox, so that a shard which hangs holds up no other.
 const MOST_IN_FLIGHT: usize = 128;
+const MOST_IN_FLIGHT_ON_A_CLUSTER: usize = 32;
 /// How often an idle node looks for retries that have fallen due.
 const POLL: Duration = Duration::from_millis(250);
 const SHORTEST_BACKOFF: Duration = Duration::from_millis(250);
@@ -26,7 +28,6 @@ pub struct Notifier {
     url: Uri,
     timeout: Duration,
     client: Client,
-    seats: Arc<Semaphore>,
     metrics: Metrics,
 }
 
@@ -35,38 +36,41 @@ type Failure = Box<dyn std::error::Error + Send + Sync>;
 impl Notifier {
     /// Delivers until the process ends. What is in flight then is delivered again by another node.
     pub fn start(store: &Store, url: Uri, timeout: Duration, metrics: Metrics) {
-        let seats = Arc::new(Semaphore::new(MOST_IN_FLIGHT));
-        let notifier = Arc::new(Self { url, timeout, client: client(), seats, metrics });
+        let notifier = Arc::new(Self { url, timeout, client: client(), metrics });
+        let on_cluster = store.connection().is_cluster();
+        let seats = if on_cluster { MOST_IN_FLIGHT_ON_A_CLUSTER } else { MOST_IN_FLIGHT };
         for outbox in store.outboxes() {
-            tokio::spawn(Arc::clone(&notifier).drain(outbox));
+            tokio::spawn(Arc::clone(&notifier).drain(outbox, Arc::new(Semaphore::new(seats))));
         }
     }
 
-    async fn drain(self: Arc<Self>, outbox: Outbox) {
+    async fn drain(self: Arc<Self>, outbox: Outbox, seats: Arc<Semaphore>) {
+        let mut idle = false;
         loop {
-            if let Err(error) = self.claim_and_deliver(&outbox).await {
-                tracing::debug!(%error, "cannot claim events");
+            let opened = outbox.open_new_orders(idle.then_some(POLL)).await;
+            let claimed = self.claim_and_deliver(&outbox, &seats).await;
+            idle = !matches!(claimed, Ok(1..));
+            if idle && let Err(error) = opened.map_err(Failure::from).and(claimed) {
+                tracing::debug!(%error, "cannot pick up events");
                 sleep(POLL).await;
             }
         }
     }
 
-    async fn claim_and_deliver(self: &Arc<Self>, outbox: &Outbox) -> Result<(), Failure> {
-        // Claim only what can be sent at once, or a loan could end while its event waits here.
-        let mut seats = Arc::clone(&self.seats).acquire_owned().await?;
-        let free = self.seats.available_permits() as u32;
-        if let Ok(more) = Arc::clone(&self.seats).try_acquire_many_owned(free) {
-            seats.merge(more);
-        }
-        let events = outbox.claim(seats.num_permits(), 2 * self.timeout).await?;
-        if events.is_empty() {
-            drop(seats);
-            return Ok(outbox.wait_for_sale(POLL).await?);
-        }
-        for (claimed, seat) in events.into_iter().zip(std::iter::from_fn(|| seats.split(1))) {
+    /// Claims only what can be sent at once, or a loan could end while its event waits here.
+    async fn claim_and_deliver(
+        self: &Arc<Self>,
+        outbox: &Outbox,
+        seats: &Arc<Semaphore>,
+    ) -> Result<usize, Failure> {
+        drop(seats.acquire().await?);
+        let events = outbox.claim(seats.available_permits(), 2 * self.timeout).await?;
+        let count = events.len();
+        for claimed in events {
+            let seat = Arc::clone(seats).acquire_owned().await?;
             tokio::spawn(Arc::clone(self).deliver(outbox.clone(), claimed, seat));
         }
-        Ok(())
+        Ok(count)
     }
 
     async fn deliver(

@@ -30,8 +30,8 @@ pub struct Durability {
     /// Sell from a Redis that can forget orders, or that hides its settings
     #[arg(long, env = "BATON_ALLOW_VOLATILE")]
     pub allow_volatile: bool,
-    /// Replicas that must have an order before it is acknowledged [default: all that are attached,
-    /// and at least one once the master has had one]
+    /// Replicas that must have an order before it is acknowledged [default: the most that this
+    /// master has had]
     #[arg(long, env = "BATON_REPLICAS", value_name = "N")]
     pub replicas: Option<u8>,
 }
@@ -93,7 +93,7 @@ impl Guarantee {
             return Ok(());
         }
         Err(Error::Unavailable(format!(
-            "{reached} of the {needed} replicas needed are keeping up (--replicas sets the number)"
+            "{reached} of the {needed} replicas needed are keeping up; if one has gone for good, set --replicas"
         )))
     }
 }

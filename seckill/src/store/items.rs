@@ -111,11 +111,12 @@ impl Store {
         let (keys, version) = (self.keys(name), Nonce::random());
         // A write may be sent twice, so it needs a key even when the user gives none.
         let key = key.as_deref().unwrap_or(version.as_str());
-        self.item(&keys).await?;
+        limits::id("the key", key)?;
+        let created = self.item(&keys).await?.created;
         let write = RESTOCK
             .call(&[&keys.state])
             .arg((format!("restock:{key}"), units, limits::MOST_STOCK))
-            .arg((version.as_str(), keys.textbook_stock()));
+            .arg((created.as_str(), version.as_str(), keys.textbook_stock()));
         match &*self.change::<String>(&keys, write).await? {
             "added" => self.summary(name).await.map_err(Error::after_change),
             "key_reused" => Err(Error::KeyReused),
@@ -126,7 +127,7 @@ impl Store {
         }
     }
 
-    /// Removes the item and all its records. Events that are not yet delivered still go out.
+    /// Removes the item and all its records. Of its events, only those already picked up go out.
     pub async fn remove(&self, name: &str, with_orders: bool) -> Result<()> {
         let keys = self.keys(name);
         let (exists, created): (bool, Option<String>) = self
@@ -135,12 +136,9 @@ impl Store {
         if !exists {
             return Err(Error::NoSuchItem);
         }
-        let write = REMOVE.call(&[&keys.state, &keys.orders, &keys.partition.items()]).arg((
-            name,
-            created.unwrap_or_default(),
-            with_orders,
-            keys.textbook_stock(),
-        ));
+        let write = REMOVE
+            .call(&[&keys.state, &keys.orders, &keys.partition.items(), &keys.outbox])
+            .arg((name, created.unwrap_or_default(), with_orders, keys.textbook_stock()));
         let removed: bool = self.change(&keys, write).await?;
         removed.then_some(()).ok_or(Error::Conflict(
             "this item has orders: to remove them too, use ?with_orders=true or --with-orders",

@@ -5,9 +5,9 @@
 //! | `seckill:{P}:item:NAME` | hash | Terms, stock and version; buyers, keys and receipts |
 //! | `seckill:{P}:orders:NAME` | stream | One entry for each batch of orders |
 //! | `seckill:{P}:items` | set | The partition's item names |
-//! | `seckill:{P}:outbox` | stream | Batches whose events are yet to be picked up |
+//! | `seckill:{P}:outbox` | stream | One ticket for each item that has unannounced orders |
 //! | `seckill:{P}:due` | sorted set | Events being delivered, by the time of their next try |
-//! | `seckill:{P}:replicas` | hash | Which master was last seen with replicas |
+//! | `seckill:{P}:replicas` | hash | The most replicas that this master has had |
 //!
 //! `{P}` is the hash tag of the item's partition. It comes first and the name comes last, so a
 //! name needs no escaping: whatever it holds, it cannot choose the slot or reach another key.

@@ -9,6 +9,7 @@ mod items;
 mod keys;
 mod orders;
 mod outbox;
+mod rounds;
 mod sales;
 mod script;
 mod writer;
@@ -28,7 +29,7 @@ use self::keys::Partition;
 pub use self::keys::{ItemKeys, buyer_field, key_field};
 pub use self::orders::{Page, lines};
 pub use self::outbox::{Claimed, Outbox};
-pub use self::sales::{Commit, Condition, sale_write};
+pub use self::sales::{Commit, Condition, Fence, sale_write};
 pub(crate) use self::script::{CLOCK, SALE, Script, Write, script};
 use self::writer::{Writer, Written};
 use crate::error::Result;
@@ -53,8 +54,7 @@ impl Store {
         timeout: Duration,
     ) -> Result<Self> {
         let redis = Redis::connect(url).await?;
-        let for_writes = redis.separate();
-        let start = |partition| Writer::start(for_writes.clone(), partition, durability);
+        let start = |partition| Writer::start(&redis, partition, durability);
         let writers = if redis.is_cluster() {
             Partition::all().map(start).collect()
         } else {
@@ -65,10 +65,7 @@ impl Store {
 
     /// Whether an order could be stored safely now, on every shard.
     pub async fn check(&self) -> Result<()> {
-        let checks = self.distinct_writers().map(|writer| {
-            let ping = Write::command(redis::cmd("PING"));
-            async move { writer.send_once(ping, self.deadline()).await }
-        });
+        let checks = self.distinct_writers().map(|writer| writer.check(self.deadline()));
         try_join_all(checks).await.map(drop)
     }
 
@@ -89,7 +86,7 @@ impl Store {
 
     /// Makes a change to an item, sending it again until its fate is known or time is up.
     pub async fn write(&self, item: &ItemKeys, write: Write, deadline: Instant) -> Result<Written> {
-        self.writers[item.partition.index()].send(write, deadline).await
+        self.writer(item).send(write, deadline).await
     }
 
     /// [`write`](Self::write), for a request that makes only this change.
@@ -102,6 +99,10 @@ impl Store {
         let attempt = || async { reads.query_async::<Value>(&mut self.connection()).await };
         let replies = attempt.retry(READ_RETRY).when(|error| !error.is_timeout()).await?;
         Ok(T::from_redis_value(replies)?)
+    }
+
+    fn writer(&self, item: &ItemKeys) -> &Writer {
+        &self.writers[item.partition.index()]
     }
 
     fn distinct_writers(&self) -> impl Iterator<Item = &Writer> {

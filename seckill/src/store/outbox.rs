@@ -1,20 +1,32 @@
 //! The events of stored orders, kept until a node has delivered them.
+//!
+//! A sale only leaves its item a ticket in the outbox. A node that notifies later turns the item's
+//! new orders into events, so where none ever does, no order is stored twice.
 
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use baton_common::redis::Redis;
+use futures_util::future::join_all;
 use jiff::Timestamp;
+use redis::streams::StreamReadReply;
 use serde::Serialize;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout_at};
 
 use super::Store;
 use super::items::damaged;
+use super::keys::{ItemKeys, Partition};
 use super::orders::Position;
 use super::script::{CLOCK, Script, script};
 use super::writer::Writer;
 use crate::error::{Error, Result};
 
+/// Events that are kept ready for a first try. Later orders wait in their item's stream.
+const ENOUGH_READY: usize = 512;
+const ITEMS_AT_ONCE: usize = 64;
+const REDIS_PATIENCE: Duration = Duration::from_secs(2);
+
+static OPEN: LazyLock<Script> = script!(include_str!("lua/open_events.lua"));
 static CLAIM: LazyLock<Script> = script!(CLOCK, include_str!("lua/claim_events.lua"));
 
 /// There is one outbox on a single server, and one for each partition on a cluster.
@@ -54,7 +66,7 @@ impl Outbox {
     /// failover could still take back.
     pub async fn claim(&self, most: usize, loan: Duration) -> Result<Vec<Claimed>> {
         let home = self.writer.home;
-        let claim = CLAIM.call(&[&home.outbox(), &home.due()]).arg((most, loan.as_millis()));
+        let claim = CLAIM.call(&[&home.due()]).arg((most, loan.as_millis()));
         let (now_ms, events): (i64, Vec<String>) =
             redis::from_redis_value(self.writer.send_once(claim, Instant::now() + loan).await?)?;
         let now = Timestamp::from_millisecond(now_ms).map_err(|_| damaged("the time"))?;
@@ -65,14 +77,26 @@ impl Outbox {
         Ok(claimed.collect())
     }
 
-    /// Returns when a sale has written a new entry, or after `patience`.
-    pub async fn wait_for_sale(&self, patience: Duration) -> Result<()> {
-        let outbox = self.writer.home.outbox();
-        let mut connection = self.redis.lend(&outbox).await?;
+    /// Makes events of new orders. With a `patience`, waits that long for there to be any.
+    pub async fn open_new_orders(&self, patience: Option<Duration>) -> Result<()> {
+        let (home, outbox) = (self.writer.home, self.writer.home.outbox());
         let mut read = redis::cmd("XREAD");
-        read.arg(("COUNT", 1, "BLOCK", patience.as_millis(), "STREAMS", outbox, 0));
-        let read = timeout(4 * patience, read.exec_async(&mut connection)).await;
-        Ok(read.map_err(|_| Error::Unavailable("Redis did not answer".to_owned()))??)
+        read.arg(patience.map(|patience| ("BLOCK", patience.as_millis())));
+        read.arg(("COUNT", ITEMS_AT_ONCE, "STREAMS", &outbox, 0));
+        let mut connection = self.redis.lend(&outbox).await?;
+        let deadline = Instant::now() + patience.unwrap_or_default() + REDIS_PATIENCE;
+        let read = timeout_at(deadline, read.query_async(&mut connection)).await;
+        let read: Option<StreamReadReply> =
+            read.map_err(|_| Error::Unavailable("Redis did not answer".to_owned()))??;
+
+        let tickets = read.into_iter().flat_map(|read| read.keys).flat_map(|stream| stream.ids);
+        let opens = tickets.map(|ticket| {
+            let name: String = ticket.get("item").unwrap_or_default();
+            let item = ItemKeys::new(&name, Partition::of(&name), home);
+            let open = OPEN.call(&[&item.state, &item.orders, &outbox, &home.due()]);
+            self.writer.send_once(open.arg((name, ticket.id, ENOUGH_READY)), deadline)
+        });
+        join_all(opens).await.into_iter().try_for_each(|opened| opened.map(drop))
     }
 
     /// If this write is lost, the event is only delivered again.

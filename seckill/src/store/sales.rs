@@ -27,7 +27,7 @@ static COMMIT_BUYER: LazyLock<Script> =
     script!(fence::LUA, CLOCK, SALE, DECISION, include_str!("lua/commit_buyer.lua"));
 
 /// What must still be true for a commit to apply.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Condition {
     /// Nothing about the item has changed.
     SameVersion,
@@ -43,6 +43,21 @@ pub enum Commit {
     Changed,
     /// A later holder of the lock has been here. Take the lock again.
     Fenced,
+}
+
+/// What a commit shows of its lock.
+pub struct Fence {
+    /// Tokens compare only within one lock of one issuer.
+    scope: String,
+    token: u64,
+}
+
+impl Fence {
+    /// `store` tells apart lock stores of one kind, whose counters are unrelated.
+    pub fn new(guard: &Guard, store: &str) -> Self {
+        let scope = [guard.issuer(), ":", store, ":", guard.name()].concat();
+        Self { scope, token: guard.token() }
+    }
 }
 
 impl Store {
@@ -76,7 +91,7 @@ impl Store {
         &self,
         item: &ItemKeys,
         (view, decision): (&View, &Decision<'_>),
-        (guard, condition): (&Guard, Condition),
+        (fence, condition): (Fence, Condition),
         deadline: Instant,
     ) -> Result<Commit> {
         let (script, expected) = match condition {
@@ -90,9 +105,8 @@ impl Store {
             .optional(view.item.terms.closes_at.map(Timestamp::as_millisecond))
             .arg(view.item.terms.notify)
             .arg(view.is_guess())
-            // Tokens compare only within one lock of one issuer.
-            .arg([guard.issuer(), ":", guard.name()].concat())
-            .arg(guard.token());
+            .arg((fence.scope, fence.token))
+            .followed_up();
         for sale in &decision.sales {
             let Purchase { buyer, key, quantity, .. } = sale.purchase;
             write = write.arg(buyer_field(buyer)).arg(sale.bought);
@@ -101,15 +115,20 @@ impl Store {
                 write = write.arg(key_field(buyer, key)).arg(record.to_string());
             }
         }
-        Ok(match &*self.write(item, write, deadline).await?.parse::<String>()? {
-            "stored" => Commit::Stored,
-            "fenced" => Commit::Fenced,
-            _ => Commit::Changed,
-        })
+        let written = self.write(item, write, deadline).await?;
+        // A version never returns, so what refused this copy will refuse an earlier one that is
+        // still on its way. Stock does return.
+        let refusal_is_final = !written.resent || condition == Condition::SameVersion;
+        match &*written.parse::<String>()? {
+            "stored" => Ok(Commit::Stored),
+            "fenced" => Ok(Commit::Fenced),
+            _ if refusal_is_final => Ok(Commit::Changed),
+            _ => Err(Error::unanswered_copy()),
+        }
     }
 
-    /// Makes sure that orders which a read has found are on the replicas too. The write that made
-    /// them may be the very one whose `WAIT` fell short.
+    /// Stands behind answers that were decided from a read alone. An order that the read found may
+    /// be the very one whose `WAIT` fell short, and so may the one that took the last unit.
     pub async fn confirm(
         &self,
         item: &ItemKeys,
@@ -119,7 +138,8 @@ impl Store {
         let orders = outcomes.iter().filter_map(|outcome| outcome.order());
         let receipts: Vec<_> = orders.map(|order| receipt_field(order.batch)).collect();
         if receipts.is_empty() {
-            return Ok(());
+            let writer = self.writer(item);
+            return if writer.seems_fit() { Ok(()) } else { writer.check(deadline).await };
         }
         let lookup = Write::command(redis::cmd("HMGET")).arg(&item.state).arg(receipts);
         let found = self.write(item, lookup, deadline).await.map_err(Error::after_change)?;

@@ -24,6 +24,7 @@ pub struct Write {
     pub(super) command: Cmd,
     /// What Redis must have loaded first.
     pub(super) script: Option<&'static Script>,
+    pub(super) followed_up: bool,
 }
 
 impl Script {
@@ -34,18 +35,23 @@ impl Script {
     pub fn call(&'static self, keys: &[&str]) -> Write {
         let mut command = Cmd::with_capacity(24, 512);
         command.arg("EVALSHA").arg(&self.hash).arg(keys.len()).arg(keys);
-        Write { command, script: Some(self) }
+        Write { command, script: Some(self), followed_up: false }
     }
 }
 
 impl Write {
     pub fn command(command: Cmd) -> Self {
-        Self { command, script: None }
+        Self { command, script: None, followed_up: false }
     }
 
     pub fn arg(mut self, arg: impl ToRedisArgs) -> Self {
         self.command.arg(arg);
         self
+    }
+
+    /// Marks a write whose sender may have another ready as soon as it is answered.
+    pub fn followed_up(self) -> Self {
+        Self { followed_up: true, ..self }
     }
 
     /// `None` is sent as an empty string, so that later arguments keep their places.

@@ -1,34 +1,32 @@
 //! The one way by which changes reach Redis.
 //!
-//! Writes that arrive together, for whichever items, go as one pipeline that ends in one `WAIT`.
-//! A write is answered only when its round is on the replicas; if the round fails, it is in doubt.
-//! After a failure nothing more is sent until Redis has been found fit again, so while Redis is
-//! down, volatile or short of replicas, new writes are refused and certainly do not apply.
+//! A write ends in one of three ways: answered, and then it is on disk and on the replicas;
+//! `Unavailable`, and then it certainly did not apply; or `InDoubt`.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use baton_common::batch::{self, Batches, Call};
+use baton_common::batch;
 use baton_common::redis::Redis;
-use redis::aio::ConnectionLike;
-use redis::{FromRedisValue, Pipeline, Value};
-use tokio::time::{Instant, sleep, timeout};
+use redis::{FromRedisValue, Value};
+use tokio::time::{Instant, sleep};
 
 use super::durability::{Durability, Guarantee};
 use super::keys::Partition;
-use super::script::{Script, Write};
+use super::rounds::Rounds;
+use super::script::Write;
 use crate::error::{Error, Result};
 
 const MOST_QUEUED: usize = 65_536;
-const MOST_PER_ROUND: usize = 1024;
 const RESEND_AFTER: Duration = Duration::from_millis(25);
-/// An idle writer keeps looking, so that it has seen the replicas before it is cut off from them.
-const CHECK_WHEN_IDLE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Writer {
     /// The partition that holds this writer's own keys.
     pub home: Partition,
     queue: batch::Sender<(Write, Instant), Result<Value>>,
+    fit: Arc<AtomicBool>,
 }
 
 pub struct Written {
@@ -38,12 +36,11 @@ pub struct Written {
 }
 
 impl Writer {
-    pub fn start(redis: Redis, home: Partition, durability: Durability) -> Self {
-        let (queue, batches) = batch::queue(MOST_QUEUED);
-        let guarantee = Guarantee::new(durability, home);
-        let rounds = Rounds { redis, guarantee, loaded: Vec::new(), fit: false, complaint: None };
+    pub fn start(reader: &Redis, home: Partition, durability: Durability) -> Self {
+        let ((queue, batches), fit) = (batch::queue(MOST_QUEUED), Arc::default());
+        let rounds = Rounds::new(reader, Guarantee::new(durability, home), Arc::clone(&fit));
         tokio::spawn(rounds.run(batches));
-        Self { home, queue }
+        Self { home, queue, fit }
     }
 
     /// Once a write is in doubt, only Redis's own answer to another copy can end the doubt.
@@ -68,118 +65,23 @@ impl Writer {
         let ticket = self.queue.try_send((write, deadline)).map_err(full)?;
         ticket.await.map_err(|stopped| Error::InDoubt(stopped.to_string()))?
     }
+
+    /// Finds out whether a write could be made safely now.
+    pub async fn check(&self, deadline: Instant) -> Result<()> {
+        match self.send_once(Write::command(redis::cmd("PING")), deadline).await {
+            Err(Error::InDoubt(why)) => Err(Error::Unavailable(why)),
+            other => other.map(drop),
+        }
+    }
+
+    /// Whether the last round or check went well.
+    pub fn seems_fit(&self) -> bool {
+        self.fit.load(Ordering::Relaxed)
+    }
 }
 
 impl Written {
     pub fn parse<T: FromRedisValue>(self) -> Result<T> {
         Ok(T::from_redis_value(self.reply)?)
     }
-}
-
-type Queued = Call<(Write, Instant), Result<Value>>;
-
-struct Rounds {
-    redis: Redis,
-    guarantee: Guarantee,
-    loaded: Vec<&'static Script>,
-    /// Whether Redis has passed a check since the last failure.
-    fit: bool,
-    /// The last failure that was logged, so that an outage is logged once.
-    complaint: Option<Error>,
-}
-
-impl Rounds {
-    async fn run(mut self, mut queue: Batches<(Write, Instant), Result<Value>>) {
-        loop {
-            match timeout(CHECK_WHEN_IDLE, queue.next(MOST_PER_ROUND)).await {
-                Ok(Some(calls)) => self.serve(calls).await,
-                Ok(None) => return,
-                Err(_idle) => drop(self.check().await),
-            }
-        }
-    }
-
-    async fn serve(&mut self, mut calls: Vec<Queued>) {
-        let now = Instant::now();
-        refuse(calls.extract_if(.., |call| call.request.1 <= now), &Error::out_of_time());
-        if calls.is_empty() {
-            return;
-        }
-        if !self.fit
-            && let Err(unfit) = self.check().await
-        {
-            return refuse(calls, &unfit);
-        }
-        let (writes, callers): (Vec<_>, Vec<_>) =
-            calls.into_iter().map(|call| (call.request.0, call.reply)).unzip();
-        match self.round(writes).await {
-            Ok(replies) => {
-                for (caller, reply) in callers.into_iter().zip(replies) {
-                    caller.send(self.interpret(reply));
-                }
-            }
-            Err(failure) => {
-                self.fit = false;
-                let doubt = Error::InDoubt(failure.to_string());
-                callers.into_iter().for_each(|caller| caller.send(Err(doubt.clone())));
-            }
-        }
-    }
-
-    /// Sends the writes and waits for the replicas, in one round trip on one connection.
-    async fn round(&mut self, writes: Vec<Write>) -> Result<Vec<Value>> {
-        let mut round = Pipeline::with_capacity(writes.len() + 2);
-        let closing = self.guarantee.count_replicas();
-        for script in writes.iter().chain([&closing]).filter_map(|write| write.script) {
-            if !self.loaded.iter().any(|loaded| std::ptr::eq(*loaded, script)) {
-                round.cmd("SCRIPT").arg("LOAD").arg(&script.source);
-                self.loaded.push(script);
-            }
-        }
-        let (loads, count) = (round.len(), writes.len());
-        for write in writes.into_iter().chain([closing]) {
-            round.add_command(write.command);
-        }
-        self.guarantee.add_wait(&mut round);
-
-        let mut replies = self.redis.req_packed_commands(&round, 0, round.len()).await?;
-        let mut replies = replies.split_off(loads.min(replies.len()));
-        self.guarantee.confirm(replies.split_off(count.min(replies.len())))?;
-        Ok(replies)
-    }
-
-    fn interpret(&mut self, reply: Value) -> Result<Value> {
-        let Value::ServerError(error) = reply else { return Ok(reply) };
-        self.fit = false;
-        let failure = match error.code() {
-            // Redis refuses a script for want of memory only at its first write.
-            "OOM" => Error::Unavailable(format!("Redis: {error}")),
-            _ => Error::InDoubt(format!("Redis: {error}")),
-        };
-        tracing::debug!(%failure, "a write failed");
-        Err(failure)
-    }
-
-    /// Looks at whichever server is master now, without touching any item.
-    async fn check(&mut self) -> Result<()> {
-        self.loaded.clear();
-        let verdict = async {
-            self.guarantee.inspect(&mut self.redis).await?;
-            self.round(Vec::new()).await.map(drop)
-        };
-        let verdict = verdict.await;
-        self.fit = verdict.is_ok();
-        let complaint = verdict.clone().err();
-        match &complaint {
-            _ if complaint == self.complaint => {}
-            Some(why) => tracing::warn!("not selling: {why}"),
-            None => tracing::info!("Redis is fit again"),
-        }
-        self.complaint = complaint;
-        verdict
-    }
-}
-
-fn refuse(calls: impl IntoIterator<Item = Queued>, why: &Error) {
-    calls.into_iter().for_each(|call| call.reply.send(Err(why.clone())));
 }

@@ -26,7 +26,7 @@ pub async fn buy_under(
 ) -> Answer {
     let (item, purchases) = (shop.store.keys(item), [purchase]);
     while Instant::now() < deadline {
-        let guard = shop.lock(lock, deadline).await?;
+        let guard = shop.locks.lock_timeout(lock, deadline - Instant::now()).await?;
         let view = shop.store.read(&item, &purchases).await?;
         let decision = decide(&view, &purchases, Nonce::random());
         if decision.sales.is_empty() {
@@ -34,7 +34,9 @@ pub async fn buy_under(
             shop.store.confirm(&item, &decision.outcomes, deadline).await?;
             return Ok(decision.outcomes[0]);
         }
-        let commit = shop.commit(&item, (&view, &decision), (&guard, condition), deadline).await?;
+        shop.work().await;
+        let held = (shop.fence(&guard), condition);
+        let commit = shop.commit(&item, (&view, &decision), held, deadline).await?;
         if commit == Commit::Stored {
             return Ok(decision.outcomes[0]);
         }

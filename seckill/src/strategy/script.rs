@@ -42,7 +42,7 @@ pub async fn buy(shop: &Shop, item: &str, purchase: Purchase, deadline: Instant)
     };
     if resent && outcome.order().is_none() {
         // No version holds the first copy back: if it arrives after a restock, it sells.
-        return Err(Error::InDoubt("an earlier copy of the call went unanswered".to_owned()));
+        return Err(Error::unanswered_copy());
     }
     Ok(outcome)
 }

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::metrics::Metrics;
 use crate::purchase::{Answer, Purchase};
 use crate::rules::{Decision, View};
-use crate::store::{Commit, Condition, ItemKeys, Store};
+use crate::store::{Commit, Condition, Fence, ItemKeys, Store};
 
 pub struct Shop {
     pub store: Store,
@@ -24,6 +24,8 @@ pub struct Shop {
     pub(super) queues: batched::Queues,
     pub(super) adopted: textbook::Adopted,
     seats: Arc<Semaphore>,
+    /// A short digest of where the locks are.
+    lock_store: String,
 }
 
 #[derive(Debug, Clone, clap::Args)]
@@ -58,8 +60,10 @@ impl Shop {
         settings: Settings,
         metrics: Metrics,
     ) -> Result<Self> {
+        let lock_url = settings.lock.as_ref().unwrap_or(redis);
+        let digest = crc16::State::<crc16::XMODEM>::calculate(lock_url.to_string().as_bytes());
         let locks = if settings.strategy.uses_lock_store() {
-            Locks::connect(settings.lock.as_ref().unwrap_or(redis)).await?
+            Locks::connect(lock_url).await?
         } else {
             baton_lock::connect("memory://").await?
         };
@@ -70,6 +74,7 @@ impl Shop {
             queues: batched::Queues::default(),
             adopted: textbook::Adopted::default(),
             seats: Arc::new(Semaphore::new(settings.max_waiting as usize)),
+            lock_store: format!("{digest:04x}"),
             settings,
         })
     }
@@ -96,19 +101,18 @@ impl Shop {
         self.locks.shutdown().await;
     }
 
-    pub(super) async fn lock(&self, name: &str, deadline: Instant) -> Result<Guard> {
-        Ok(self.locks.lock_timeout(name, deadline.duration_since(Instant::now())).await?)
+    pub(super) fn fence(&self, guard: &Guard) -> Fence {
+        Fence::new(guard, &self.lock_store)
     }
 
-    /// Does the critical section's work, and then stores its decision.
+    /// Stores a decision, and counts the refusals.
     pub(super) async fn commit(
         &self,
         item: &ItemKeys,
         decided: (&View, &Decision<'_>),
-        held: (&Guard, Condition),
+        held: (Fence, Condition),
         deadline: Instant,
     ) -> Result<Commit> {
-        self.work().await;
         let commit = self.store.commit(item, decided, held, deadline).await?;
         let reason = match commit {
             Commit::Stored => return Ok(commit),
@@ -119,6 +123,7 @@ impl Shop {
         Ok(commit)
     }
 
+    /// Stands for what a real shop does between the read and the write.
     pub(super) async fn work(&self) {
         if !self.settings.work.is_zero() {
             let _counted = self.metrics.enter_critical_section();

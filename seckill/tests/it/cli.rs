@@ -28,6 +28,7 @@ async fn items_are_managed_from_the_shell() {
     for (words, code, cause) in [
         ("create 票 --stock 3", 1, "different terms"),
         ("create x --stock 1 --per-buyer-limit 0", 2, "per_buyer_limit"),
+        ("restock 票 1 --key=", 2, "key"),
         ("show x", 1, "no such item"),
         ("remove 票", 1, "--with-orders"),
     ] {

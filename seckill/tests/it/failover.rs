@@ -107,7 +107,7 @@ async fn a_master_that_is_cut_off_acknowledges_nothing_that_its_successor_lacks(
     assert_eq!(node.insist("item", "bo").await.order(), bo.order());
     let (exit, why) =
         crate::harness::run(&["serve", "--redis", &direct, "--listen", "127.0.0.1:0"]);
-    assert!(exit == Some(1) && why.contains("0 of the 1 replicas"), "{why}");
+    assert!(exit == Some(1) && why.contains("0 of the 2 replicas"), "{why}");
 }
 
 #[tokio::test]
@@ -122,26 +122,57 @@ async fn a_master_that_restarts_without_its_replica_waits_for_it() {
     node.insist("item", "bo").await.order();
 }
 
-/// The loss that remains. It takes two faults: a replica falls out, and then is the one promoted.
+/// One split: the master keeps one replica, and the other is promoted and sells too.
 #[tokio::test]
-async fn promoting_a_replica_that_had_fallen_out_loses_orders_unless_it_is_counted() {
-    let cases = [(&[][..], true), (&["--replicas", "2"], false)];
-    join_all(cases.map(async |(flags, acknowledged)| {
+async fn a_replica_that_falls_out_is_still_waited_for_unless_fewer_are_asked_for() {
+    let cases = [(&[][..], false), (&["--replicas", "1"], true)];
+    join_all(cases.map(async |(flags, loses_an_order)| {
         let master = Redis::start().await.unwrap();
         let (stale, _current) =
             tokio::try_join!(master.start_replica(), master.start_replica()).unwrap();
         let node = open_sale(&master.url(), flags).await;
+        let key = eventually("the item to arrive", async || state_key(&stale, "item").await).await;
+        let has_ann = async || stale.query(&["HEXISTS", &key, "buyer:ann"]).await.unwrap_or(false);
+        eventually("both replicas to have the first order", has_ann).await;
         stale.cut_replication().await.unwrap();
-        if acknowledged {
+        stale.promote().await.unwrap();
+        if loses_an_order {
             node.insist("item", "bo").await.order();
         } else {
             assert!(node.try_buy("item", "bo").await.status >= 503);
         }
-        master.kill();
-        stale.promote().await.unwrap();
-        assert_eq!(buyers_on(&stale).await, ["ann"]);
+        let successor = open_sale(&stale.url(), &[]).await;
+        successor.insist("item", "cy").await.order();
+        assert_eq!(successor.buyers("item").await, ["ann", "cy"]);
     }))
     .await;
+}
+
+/// The loss that remains under the defaults. It takes two failovers, one on the heels of the other.
+#[tokio::test]
+async fn a_server_that_never_followed_the_last_master_lacks_that_masters_orders() {
+    let first = Redis::start().await.unwrap();
+    let (second, third) = tokio::try_join!(first.start_replica(), first.start_replica()).unwrap();
+    open_sale(&first.url(), &[]).await;
+    first.kill();
+    second.promote().await.unwrap();
+    open_sale(&second.url(), &[]).await.insist("item", "bo").await.order();
+    second.kill();
+    third.promote().await.unwrap();
+    assert_eq!(buyers_on(&third).await, ["ann"]);
+}
+
+#[tokio::test]
+async fn an_order_that_no_replica_has_does_not_make_an_item_sold_out() {
+    let master = Redis::start().await.unwrap();
+    let replica = master.start_replica().await.unwrap();
+    let node = open_sale(&master.url(), &["--work", "500ms"]).await;
+    create(&node, "last one", 1).await;
+    let cut = async {
+        (node.is_between_read_and_write().await, replica.cut_replication().await.unwrap())
+    };
+    assert!(tokio::join!(node.buy("last one", "bo"), cut).0.status >= 503);
+    node.buy("last one", "cy").await.assert(503, "busy");
 }
 
 #[tokio::test]

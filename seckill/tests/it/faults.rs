@@ -71,6 +71,7 @@ async fn a_commit_whose_reply_is_lost_makes_its_orders_once(strategy: &str) {
     let (cut, direct) = (redis.url_via(&link), redis.url());
     let (unlucky, other) = tokio::join!(Node::start(&cut, &flags), Node::start(&direct, &flags));
     other.create("item", json!({ "stock": 2 })).await;
+    assert_eq!(unlucky.stock("item").await, 2); // which also opens its connection for reads
 
     // While Redis takes no new connection, the commit cannot be sent again.
     let operator = baton_common::redis::Redis::connect(&direct.parse().unwrap()).await.unwrap();
@@ -95,17 +96,60 @@ async fn a_commit_whose_reply_is_lost_makes_its_orders_once(strategy: &str) {
 async fn a_commit_that_is_never_answered_is_unknown_and_a_retry_finds_its_order() {
     let redis = Redis::start().await.unwrap();
     let link = Proxy::start(redis.addr()).await.unwrap();
-    let flags = ["--timeout", "1500ms", "--work", "500ms", "--lock", "memory://"];
+    let flags = ["--timeout", "1900ms", "--lock", "memory://"];
     let node = Node::start(&redis.url_via(&link), &flags).await;
     node.create("item", json!({ "stock": 5 })).await;
-    let (first, ()) = tokio::join!(node.try_buy("item", "ann"), async {
-        node.is_between_read_and_write().await;
-        link.hold_requests();
-    });
-    first.assert(504, "unknown");
+    link.hold_from(r#"[["ann",1]]"#);
+    node.try_buy("item", "ann").await.assert(504, "unknown");
     link.heal();
     node.insist("item", "ann").await.order();
     assert_eq!(node.buyers("item").await, ["ann"]);
+}
+
+/// Ann's commit is held up in the network, Bo takes the last unit, and a restock lets hers fit.
+#[tokio::test]
+async fn a_commit_that_arrives_late_never_sells_to_a_buyer_who_was_refused() {
+    join_all(["batched", "sharded", "script"].map(async |strategy| {
+        let redis = Redis::start().await.unwrap();
+        let (link, url) = (Proxy::start(redis.addr()).await.unwrap(), redis.url());
+        let (via, flags) = (redis.url_via(&link), ["--strategy", strategy, "--lock", "memory://"]);
+        let (slow, other) = tokio::join!(Node::start(&via, &flags), Node::start(&url, &flags));
+        other.create("item", json!({ "stock": 1 })).await;
+        link.hold_from(r#"[["ann",1]]"#);
+        let (ann, ()) = tokio::join!(slow.buy("item", "ann"), async {
+            eventually("the commit to be held", async || link.traffic().held > 0).await;
+            other.buy("item", "bo").await.assert(201, "sold");
+        });
+        other.admin("POST /items/item/restock", json!({ "add": 1 })).await;
+        slow.process.kill();
+        let answered = link.traffic().round_trips;
+        link.heal();
+        if strategy == "batched" {
+            // Its version refuses the late copy too, so it can give a final answer.
+            ann.assert(410, "sold_out");
+            eventually("the late copy", async || link.traffic().round_trips > answered).await;
+            assert_eq!(other.buyers("item").await, ["bo"]);
+        } else {
+            ann.assert(504, "unknown");
+            eventually("the late copy", async || other.buyers("item").await == ["bo", "ann"]).await;
+        }
+    }))
+    .await;
+}
+
+#[tokio::test]
+async fn tokens_of_one_redis_do_not_fence_out_another() {
+    let (redis, node, _) = two_nodes("batched", json!({ "stock": 2 })).await;
+    node.buy("item", "ann").await.assert(201, "sold");
+    // As if the first lock store's clock were far ahead of the second's.
+    let key = state_key(&redis, "item").await.unwrap();
+    let fields: Vec<String> = redis.query(&["HKEYS", &key]).await.unwrap();
+    let fence = fields.iter().find(|field| field.starts_with("fence:")).unwrap();
+    redis.query::<()>(&["HSET", &key, fence, "9000000000000000"]).await.unwrap();
+
+    let locks = Redis::start().await.unwrap();
+    let moved = Node::start(&redis.url(), &["--lock", &locks.url()]).await;
+    moved.buy("item", "bo").await.assert(201, "sold");
 }
 
 async fn a_damaged_item_or_a_dead_redis_is_never_sold_out(strategy: &str) {

@@ -110,6 +110,29 @@ async fn events_outlast_a_receiver_that_is_down_and_one_bad_event_blocks_no_othe
 }
 
 #[tokio::test]
+async fn a_new_event_goes_before_any_number_of_retries_even_when_redis_is_full() {
+    let (redis, (receiver, url)) = (Redis::start().await.unwrap(), Receiver::start().await);
+    let silent = Node::start(&redis.url(), &[]).await;
+    silent.create("item", json!({ "stock": 1 })).await;
+    silent.buy("item", "ann").await.assert(201, "sold");
+    // More overdue retries than a node could work through while this test waits.
+    let outbox: Vec<String> = redis.query(&["KEYS", "*:outbox"]).await.unwrap();
+    let (due, event) = (outbox[0].replace("outbox", "due"), |n: u32| {
+        json!(["item", n.to_string(), "always refused", 1, "1-0"])
+    });
+    let retries: Vec<_> =
+        (0..40_000).flat_map(|n| ["1".to_owned(), event(n).to_string()]).collect();
+    let add: Vec<_> =
+        ["ZADD", &due].into_iter().chain(retries.iter().map(String::as_str)).collect();
+    redis.query::<()>(&add).await.unwrap();
+    redis.query::<()>(&["CONFIG", "SET", "maxmemory", "1"]).await.unwrap();
+
+    let _node = Node::start(&redis.url(), &["--notify-url", &url]).await;
+    receiver.accepts(1).await;
+    assert!(receiver.tries.lock().len() < 20_000);
+}
+
+#[tokio::test]
 async fn selling_does_not_wait_for_the_receiver() {
     let (_redis, node, receiver) = shop(Mood::Hangs, &["--notify-timeout", "1h"]).await;
     node.buy("item", "ann").await.assert(201, "sold");

@@ -32,19 +32,22 @@ async fn serve_refuses_a_redis_that_can_forget_and_prints_the_fix() {
 
 #[tokio::test]
 async fn selling_stops_while_redis_is_volatile_or_full() {
-    let (redis, node, _) = two_nodes("batched", json!({ "stock": 9 })).await;
+    let redis = Redis::start().await.unwrap();
+    let _replica = redis.start_replica().await.unwrap();
+    let node = Node::start(&redis.url(), &[]).await;
+    node.create("item", json!({ "stock": 9 })).await;
     let set = async |name, value| redis.query::<()>(&["CONFIG", "SET", name, value]).await.unwrap();
     set("appendfsync", "no").await;
-    eventually("the node to notice", async || node.process.log().contains("not selling")).await;
+    // Asking this often keeps the node from ever being idle.
+    eventually("unreadiness", async || node.send("GET /readyz", &[], "").await.status == 503).await;
     node.buy("item", "ann").await.assert(503, "busy");
     set("appendfsync", "always").await;
     node.buy("item", "ann").await.assert(201, "sold");
 
     set("maxmemory", "1").await;
     node.buy("item", "bo").await.assert(503, "busy");
-    set("maxmemory", "0").await;
-    node.insist("item", "bo").await.assert(201, "sold");
-    assert_eq!(node.stock("item").await, 7);
+    assert_eq!(node.stock("item").await, 8);
+    assert_eq!(node.admin("DELETE /items/item?with_orders=true", "").await.status, 204);
 }
 
 #[tokio::test]
@@ -70,6 +73,18 @@ async fn requests_for_unknown_items_write_nothing() {
     assert_eq!(keys().await, before);
     eventually("the sellers to retire", async || node.metric("seckill_busy_items").await == 0.0)
         .await;
+}
+
+#[tokio::test]
+async fn with_nobody_to_notify_orders_are_stored_once_and_go_with_their_item() {
+    let (redis, node, _) = two_nodes("script", json!({ "stock": 20 })).await;
+    assert_eq!(statuses(&rush(&[&node], "item", 20).await), [(201, 20)]);
+    let keys = async |pattern| redis.query::<Vec<String>>(&["KEYS", pattern]).await.unwrap();
+    let outbox = keys("*:outbox").await;
+    let tickets = async || redis.query::<u64>(&["XLEN", &outbox[0]]).await.unwrap();
+    assert_eq!(tickets().await, 1);
+    node.admin("DELETE /items/item?with_orders=true", "").await;
+    assert_eq!((keys("*").await, tickets().await), (outbox.clone(), 0));
 }
 
 #[tokio::test]

@@ -1,10 +1,11 @@
 -- Adds units, unless this key already has.
 local item = KEYS[1]
-local key, units, most, version, textbook_stock = unpack(ARGV)
-local total, earlier, textbook = unpack(redis.call('HMGET', item, 'total', key, 'textbook'))
+local key, units, most, expected, version, textbook_stock = unpack(ARGV)
+local created, total, earlier, textbook =
+  unpack(redis.call('HMGET', item, 'created', 'total', key, 'textbook'))
 
-if not total then
-  return 'missing'
+if created ~= expected then
+  return 'missing' -- a late copy must not reach a new item of the same name
 elseif earlier then
   return earlier == units and 'added' or 'key_reused'
 elseif total + units > tonumber(most) then

@@ -7,7 +7,8 @@ local receipt = 'receipt:' .. batch
 local function store(notify, stock, ...)
   local entry = redis.call('XADD', orders, '*', 'batch', batch, 'lines', lines)
   redis.call('HSET', item, 'stock', stock, 'version', batch, receipt, entry, ...)
-  if notify == '1' then
-    redis.call('XADD', outbox, '*', 'item', name, 'entry', entry, 'batch', batch, 'lines', lines)
+  -- The stream of orders is the stream of events. The outbox lists the items that have new ones.
+  if notify == '1' and redis.call('HSETNX', item, 'unannounced', entry) == 1 then
+    redis.call('HSET', item, 'ticket', redis.call('XADD', outbox, '*', 'item', name))
   end
 end

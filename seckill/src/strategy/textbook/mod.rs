@@ -73,7 +73,7 @@ async fn adopt(shop: &Shop, keys: &ItemKeys) -> Result<Item> {
         let adopt = adopt.arg(Nonce::random().as_str());
         if !shop.store.change::<bool>(keys, adopt).await? {
             return Err(Error::Conflict(
-                "this item is sold by a safe strategy, or `stock:NAME` is already in use",
+                "this item is sold by a safe strategy, or the key stock:NAME is in use: DEL it",
             ));
         }
     }
