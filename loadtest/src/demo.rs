@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use askama::Template;
+use baton_common::cli::parse_duration;
 use console::style;
 use serde::Serialize;
 
@@ -18,7 +19,6 @@ use crate::verdict::{Status, Verdict};
 use crate::{Result, jobs, text};
 
 const UNITS: u64 = 100;
-const RACE: Duration = Duration::from_secs(2);
 
 /// The flags of `loadtest demo`.
 #[derive(clap::Args, Clone, Debug)]
@@ -26,6 +26,9 @@ pub struct Config {
     /// How many buyers race for the 100 units
     #[arg(long, default_value_t = 100_000, value_name = "N")]
     pub buyers: u32,
+    /// How long each design sells from ample stock
+    #[arg(long, default_value = "2s", value_parser = parse_duration, value_name = "DUR")]
+    pub duration: Duration,
     /// The folder for every scene's run [default: a new one under runs/]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
@@ -43,13 +46,16 @@ pub struct Demo {
     pub folder: PathBuf,
     /// The scenes, in order.
     pub scenes: Vec<Scene>,
+    /// The scenes that the page shows as bars: their label, and their place in `scenes`.
+    #[serde(skip)]
+    racers: Vec<(String, usize)>,
 }
 
 /// One run of the demo.
 #[derive(Serialize)]
 pub struct Scene {
     /// The name of its folder.
-    pub name: &'static str,
+    pub name: String,
     /// What it sets out to show.
     pub claim: String,
     /// Whether it did.
@@ -63,9 +69,15 @@ pub async fn run(config: &Config, show: fn(&str)) -> Result<Demo> {
     require(u64::from(config.buyers) > UNITS, "--buyers must be above the 100 units")?;
     let since = Instant::now();
     let folder = run::folder(config.out.as_deref(), "demo");
-    let mut demo = Demo { format: FORMAT, verdict: Verdict::Fail, folder, scenes: Vec::new() };
+    let mut demo = Demo {
+        format: FORMAT,
+        verdict: Verdict::Fail,
+        folder,
+        scenes: Vec::new(),
+        racers: Vec::new(),
+    };
     demo.sell_out(config.buyers, show).await?;
-    demo.race(show).await?;
+    demo.race(config.duration, show).await?;
     demo.lose_a_node(show).await?;
     demo.break_the_textbook(show).await?;
 
@@ -91,40 +103,48 @@ impl Demo {
         let config =
             sale::Config { stock: UNITS, buyers: Some(buyers), options, ..Default::default() };
         let summary = sale::run(&config).await?;
-        show(&terminal::tallies(summary.outcomes.iter().chain(&summary.phases)));
+        show(&format!("{}\n\n{}", terminal::facts(&summary), terminal::tallies(&summary.phases)));
         show(&format!("\n{}\n", terminal::histograms("latency", &Vec::from_iter(&summary.phases))));
         let shown = summary.verdict == Verdict::Pass && summary.count("sold") == UNITS;
-        let claim = format!("exactly {UNITS} units are sold to {crowd}");
-        show(&self.add(Scene { name: "sell-out", claim, shown, summary }));
+        let claim = format!("{crowd} race, and exactly {UNITS} units are sold");
+        show(&self.add(Scene { name: "sell-out".to_owned(), claim, shown, summary }));
         Ok(())
     }
 
-    async fn race(&mut self, show: fn(&str)) -> Result<()> {
+    async fn race(&mut self, duration: Duration, show: fn(&str)) -> Result<()> {
         show(&heading("\n2. The same with ample stock: who sells, and who only answers"));
         let entrants = [
-            (Strategy::Textbook, "textbook", "tries the lock once"),
-            (Strategy::Script, "script", "one Lua call, no lock"),
-            (Strategy::Batched, "batched", "ours: one lock, one commit a batch"),
+            (Strategy::Textbook, "tries the lock once"),
+            (Strategy::Script, "one Lua call, no lock"),
+            (Strategy::Batched, "ours: a batch per hold"),
         ];
-        let (mut rows, mut verdicts, mut slowest) = (Vec::new(), Vec::new(), None);
-        for (strategy, name, how) in entrants {
-            let options = Options { duration: Some(RACE), ..self.options(name) };
-            let summary =
-                sale::run(&sale::Config { strategy, options, ..Default::default() }).await?;
-            let (sales, busy) = (summary.rate("sold"), summary.rate("busy"));
-            let ratio = sales / *slowest.get_or_insert(sales);
-            rows.push(vec![
-                format!("{name} ({how})"),
-                text::number(sales.round()),
-                text::number(busy.round()),
-                text::span(summary.total.latency.p99_us),
-                format!("{}x", text::number(ratio.round())),
-            ]);
-            let claim = format!("{name} sells {} units a second", text::number(sales.round()));
-            verdicts.push(self.add(Scene::passing(name, claim, summary)));
+        let (mut rows, mut failures) = (Vec::new(), Vec::new());
+        for connections in [100, 1_000] {
+            let mut textbook = None;
+            for (strategy, how) in entrants {
+                let design = text::flag_value(&strategy);
+                let name = format!("{design}-{connections}");
+                let options = Options { duration: Some(duration), ..self.options(&name) };
+                let config = sale::Config { strategy, connections, options, ..Default::default() };
+                let summary = sale::run(&config).await?;
+
+                let ratio = summary.rate("sold") / *textbook.get_or_insert(summary.rate("sold"));
+                let [sales, busy, ratio] = [summary.rate("sold"), summary.rate("busy"), ratio]
+                    .map(|figure| text::number(figure.round()));
+                let claim = format!("{design} sells {sales} units a second");
+                let (crowd, p99) = (text::count(connections as u64), summary.total.latency.p99_us);
+                let verdict = summary.verdict;
+                self.racers.push((format!("{design}, {crowd} connections"), self.scenes.len()));
+                let figures =
+                    [crowd, sales, ratio + "x", busy, text::span(p99), verdict.to_string()];
+                rows.push([format!("{design} ({how})")].into_iter().chain(figures).collect());
+                let lines = self.add(Scene::passing(&name, claim, summary));
+                failures.extend((verdict != Verdict::Pass).then_some(lines));
+            }
         }
-        let header = ["", "sales/s", "busy/s", "p99", "sales"];
-        show(&format!("{}\n\n{}", terminal::table(&header, rows, 1), verdicts.join("\n")));
+        let header = ["", "conns", "sales/s", "ratio", "busy/s", "p99", "checks"];
+        show(&terminal::table(&header, rows, 1));
+        failures.iter().for_each(|lines| show(lines));
         Ok(())
     }
 
@@ -172,8 +192,22 @@ impl Demo {
         lines.join("\n")
     }
 
+    /// Each racer's label and scene, and its sales a second as a percentage of the best.
+    fn bars(&self) -> Vec<(&str, &Scene, f64)> {
+        let racers = || self.racers.iter().map(|(label, at)| (label.as_str(), &self.scenes[*at]));
+        let best = racers().map(|(_, scene)| scene.summary.rate("sold")).fold(1.0, f64::max);
+        racers().map(|(label, it)| (label, it, it.summary.rate("sold") / best * 100.0)).collect()
+    }
+
+    /// A racer that passed needs no card beside its bar.
+    fn cards(&self) -> impl Iterator<Item = &Scene> {
+        let is_racer = |at| self.racers.iter().any(|&(_, racer)| racer == at);
+        let scenes = self.scenes.iter().enumerate();
+        scenes.filter(move |(at, scene)| !(scene.shown && is_racer(*at))).map(|(_, scene)| scene)
+    }
+
     fn reason(&self) -> String {
-        let unshown = self.scenes.iter().filter(|scene| !scene.shown).map(|scene| scene.name);
+        let unshown = self.scenes.iter().filter(|scene| !scene.shown).map(|scene| &*scene.name);
         match Vec::from_iter(unshown).join(", ") {
             names if names.is_empty() => "ours held, and the textbook designs were caught".into(),
             names => format!("these scenes did not show what they claim: {names}"),
@@ -182,13 +216,18 @@ impl Demo {
 }
 
 impl Scene {
-    fn passing(name: &'static str, claim: impl Into<String>, summary: Summary) -> Self {
-        Self { name, claim: claim.into(), shown: summary.verdict == Verdict::Pass, summary }
+    fn passing(name: &str, claim: impl Into<String>, summary: Summary) -> Self {
+        Self {
+            name: name.to_owned(),
+            claim: claim.into(),
+            shown: summary.verdict == Verdict::Pass,
+            summary,
+        }
     }
 
-    fn caught(name: &'static str, claim: &str, check: &str, summary: Summary) -> Self {
+    fn caught(name: &str, claim: &str, check: &str, summary: Summary) -> Self {
         let shown = summary.check(check).is_some_and(|check| check.status == Status::Violated);
-        Self { name, claim: claim.to_owned(), shown, summary }
+        Self { name: name.to_owned(), claim: claim.to_owned(), shown, summary }
     }
 
     fn word(&self) -> &'static str {

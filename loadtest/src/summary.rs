@@ -130,13 +130,14 @@ impl Summary {
     /// The reason for the verdict, in a line.
     pub fn reason(&self) -> String {
         let list = |status| {
-            let names: Vec<_> = self.checks_that(status).map(|check| check.name.as_str()).collect();
-            names.join("; ")
+            let names: Vec<_> =
+                self.checks_that(status).map(|check| format!("“{}”", check.name)).collect();
+            names.join(", ")
         };
         match self.verdict {
             Verdict::Pass => format!("all {} checks held", self.checks_that(Status::Held).count()),
-            Verdict::Fail => format!("violated: {}", list(Status::Violated)),
-            Verdict::Inconclusive => format!("not shown: {}", list(Status::Unmade)),
+            Verdict::Fail => format!("violated {}", list(Status::Violated)),
+            Verdict::Inconclusive => format!("could not show {}", list(Status::Unmade)),
         }
     }
 }

@@ -18,8 +18,8 @@ pub struct Target {
     metric: String,
     ours: String,
     peer: Option<String>,
-    bound: f64,
-    is_floor: bool,
+    least: Option<f64>,
+    most: Option<f64>,
 }
 
 /// The figures of one run of one contender, as metric and value.
@@ -74,17 +74,28 @@ impl Target {
 
     /// `ours` has at most `ratio` times the figure of `peer`.
     pub fn at_most(metric: &str, ours: &str, ratio: f64, peer: &str) -> Self {
-        Self { is_floor: false, ..Self::at_least(metric, ours, ratio, peer) }
+        Self { peer: Some(peer.to_owned()), ..Self::under(metric, ours, ratio) }
+    }
+
+    /// The figure of `ours` differs from that of `peer` by at most this fraction.
+    pub fn within(metric: &str, ours: &str, fraction: f64, peer: &str) -> Self {
+        Self { most: Some(1.0 + fraction), ..Self::at_least(metric, ours, 1.0 - fraction, peer) }
     }
 
     /// The figure of `ours` is at least `bound`.
     pub fn over(metric: &str, ours: &str, bound: f64) -> Self {
-        Self { metric: metric.to_owned(), ours: ours.to_owned(), peer: None, bound, is_floor: true }
+        Self {
+            metric: metric.to_owned(),
+            ours: ours.to_owned(),
+            peer: None,
+            least: Some(bound),
+            most: None,
+        }
     }
 
     /// The figure of `ours` is at most `bound`.
     pub fn under(metric: &str, ours: &str, bound: f64) -> Self {
-        Self { is_floor: false, ..Self::over(metric, ours, bound) }
+        Self { least: None, most: Some(bound), ..Self::over(metric, ours, bound) }
     }
 
     /// The contenders that must have run for this to be judged.
@@ -94,18 +105,21 @@ impl Target {
 
     /// A figure that was never reported misses its target.
     pub(super) fn judge(&self, median: impl Fn(&str, &str) -> Option<f64>) -> Judged {
-        let Self { metric, ours, peer, bound, is_floor } = self;
+        let Self { metric, ours, peer, least, most } = self;
         let of = |contender: &str| median(contender, metric).unwrap_or(f64::NAN);
         let (what, measured, unit) = match peer {
             Some(peer) => (format!("{metric}, {ours} / {peer}"), of(ours) / of(peer), "x"),
             None => (format!("{metric}, {ours}"), of(ours), ""),
         };
+        let bounds = [("≥", least), ("≤", most)].into_iter();
+        let wanted = bounds.filter_map(|(sign, bound)| Some(format!("{sign} {}{unit}", (*bound)?)));
         Judged {
             what,
-            wanted: format!("{} {bound}{unit}", if *is_floor { "≥" } else { "≤" }),
+            wanted: wanted.collect::<Vec<_>>().join(", "),
             measured,
             shown: format!("{}{unit}", text::number(measured)),
-            met: if *is_floor { measured >= *bound } else { measured <= *bound },
+            met: least.is_none_or(|least| measured >= least)
+                && most.is_none_or(|most| measured <= most),
         }
     }
 }
@@ -146,6 +160,8 @@ mod tests {
         assert!(met(Target::at_least("rate", "ours", 1.5, "peer")));
         assert!(!met(Target::at_least("rate", "ours", 1.6, "peer")));
         assert!(!met(Target::at_most("rate", "ours", 1.4, "peer")));
+        assert!(met(Target::within("rate", "ours", 0.5, "peer")));
+        assert!(!met(Target::within("rate", "peer", 0.25, "ours")));
         assert!(met(Target::under("rate", "ours", 30.0)));
         assert!(!met(Target::under("never reported", "ours", 30.0)));
     }

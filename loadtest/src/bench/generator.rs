@@ -30,8 +30,7 @@ pub async fn suite(bench: &mut Bench) -> Result<()> {
     for (name, title, stock) in cases {
         let case = Case::new(name, title)
             .target(Target::at_least(RATE, "loadtest", 0.9, "wrk"))
-            .target(Target::at_least(MEDIAN, "loadtest", 0.85, "wrk"))
-            .target(Target::at_most(MEDIAN, "loadtest", 1.15, "wrk"));
+            .target(Target::within(MEDIAN, "loadtest", 0.15, "wrk"));
         let measure = async |contender: &str| measure(contender, stock, duration).await;
         bench.compare(case, &["loadtest", "wrk"], measure).await?;
     }

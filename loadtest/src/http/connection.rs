@@ -62,6 +62,11 @@ pub(super) async fn run<T: Traffic>(
         if !response.is_some_and(|response| response.keep_alive) {
             kept = None;
         }
+        if load.rate.is_none() {
+            // Sending costs more than reading. Let every answer that has arrived be timed first,
+            // or our own sends would count as the server's latency.
+            tokio::task::yield_now().await;
+        }
     }
 }
 

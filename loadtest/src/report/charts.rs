@@ -73,7 +73,8 @@ pub(super) fn lines(
         }
         Scale::FromZero => draw_lines(frame(area, across, 0.0..most * 1.1, label)?, lines),
         Scale::Fitted => {
-            let range = least..most + (most - least) / 10.0;
+            let margin = (most - least) / 10.0;
+            let range = if least == 0.0 { least } else { least - margin }..most + margin;
             draw_lines(frame(area, across, range, label)?, lines)
         }
     })

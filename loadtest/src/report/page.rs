@@ -79,13 +79,15 @@ fn headlines(summary: &Summary) -> Vec<(String, String)> {
         let caption = format!("{}, {} a second", tally.name, text::number(tally.per_second));
         (text::count(tally.count), caption)
     });
+    let all = (summary.outcomes.len() != 1)
+        .then(|| (text::number(*per_second), "operations a second".to_owned()));
+    let faults = if summary.faults.len() == 1 { "fault injected" } else { "faults injected" };
     let rest = [
-        (text::number(*per_second), "operations a second".to_owned()),
         (text::span(latency.p50_us), format!("median {}", summary.latency_name)),
         (text::span(latency.p99_us), format!("p99 {}", summary.latency_name)),
-        (summary.faults.len().to_string(), "faults injected".to_owned()),
+        (summary.faults.len().to_string(), faults.to_owned()),
     ];
-    first.into_iter().chain(rest).collect()
+    first.into_iter().chain(all).chain(rest).collect()
 }
 
 fn throughput(time: &Across<'_>, measures: &Measures) -> Result<Chart> {

@@ -198,8 +198,12 @@ impl Run {
 
     /// Writes what makes the folder a finished run.
     pub(crate) fn save(&self) -> Result<()> {
-        self.0.history.save("faults", &self.0.injected.lock())?;
-        self.0.history.save_json("manifest", &*self.0.manifest.lock())
+        let (faults, mut manifest) = (self.0.injected.lock(), self.0.manifest.lock().clone());
+        if self.0.schedule.steps.is_empty() && !faults.is_empty() {
+            manifest.command += "  # the load alone: a script placed this run's faults";
+        }
+        self.0.history.save("faults", &faults)?;
+        self.0.history.save_json("manifest", &manifest)
     }
 
     pub(crate) fn clear_progress(&self) {

@@ -23,7 +23,7 @@ fn living() -> Vec<(Pid, Option<Pid>)> {
 
 #[test]
 fn the_demo_passes_ours_and_catches_the_textbook_designs() {
-    let ran = loadtest("demo --buyers 1000 --out demo").exits(0);
+    let ran = loadtest("demo --buyers 1000 --duration 200ms --out demo").exits(0);
     for line in ["exactly 100 units are sold", "after sell-out", "sells unit 6 of 5", "is frozen"] {
         assert!(ran.stdout.contains(line), "no {line:?} in {}", ran.stdout);
     }

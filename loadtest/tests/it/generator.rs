@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use baton_loadtest::verdict::Verdict;
+use baton_testbed::{Process, Signal, eventually, temp_dir};
 
 use crate::stub::{Flaw, Stub};
 use crate::support::{PROGRAM, Ran, finish, loadtest, violated};
@@ -18,6 +19,22 @@ fn any_server_that_speaks_the_api_is_judged_and_left_as_it_was_found() {
     let summary = ran.summary();
     assert_eq!((summary.count("sold"), summary.count("sold_out")), (30, 60));
     assert_eq!(stub.items(), 0);
+}
+
+#[test]
+fn ctrl_c_leaves_no_item_on_the_target() {
+    let stub = Stub::start(Flaw::None);
+    let (runtime, dir) = (tokio::runtime::Runtime::new().unwrap(), temp_dir().unwrap());
+    let mut command = Command::new(PROGRAM);
+    command.args(["sale", "--target", &stub.url, "--rate", "20", "--duration", "1h"]);
+    let status = runtime.block_on(async {
+        let run = Process::start(command.current_dir(dir.path())).unwrap();
+        eventually("a purchase", async || stub.asked() > 0).await;
+        assert_eq!(stub.items(), 1);
+        run.signal(Signal::SIGINT);
+        run.wait().await.unwrap()
+    });
+    assert_eq!((status.code(), stub.items()), (Some(3), 0));
 }
 
 #[test]
