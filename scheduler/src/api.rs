@@ -189,7 +189,8 @@ async fn import(
     Query(options): Query<crontab::Options>,
     body: Body,
 ) -> Reply<Imported> {
-    let import = parse_body(body, move |text| crontab::parse(text, &options)).await?;
+    let mut import = parse_body(body, move |text| crontab::parse(text, &options)).await?;
+    import.note_leftovers(&client).await?;
     Ok(Json(Imported { changes: client.apply(import.plan).await?, notes: import.notes }))
 }
 

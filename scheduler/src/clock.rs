@@ -22,7 +22,8 @@ impl Clock {
         const LONGEST: Duration = Duration::from_secs(1);
         let left = time.map_or(LONGEST, |time| elapsed(self.exact(), time).min(LONGEST));
         if !left.is_zero() {
-            tokio::time::sleep(left).await;
+            // Tokio's timers ring up to two milliseconds late, which is longer than a claim takes.
+            futures_timer::Delay::new(left).await;
         }
     }
 
@@ -34,6 +35,11 @@ impl Clock {
 /// The time from `from` to `to`, or zero if the clock went back.
 pub(crate) fn elapsed(from: Timestamp, to: Timestamp) -> Duration {
     to.duration_since(from).try_into().unwrap_or_default()
+}
+
+/// Whether a job's cursor is further in the future than ordinary skew explains.
+pub(crate) fn is_ahead(cursor: Option<Timestamp>, now: Timestamp) -> bool {
+    cursor.is_some_and(|cursor| elapsed(now, cursor) > Duration::from_mins(1))
 }
 
 pub(crate) fn whole_millisecond(time: Timestamp) -> Timestamp {

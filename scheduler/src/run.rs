@@ -78,6 +78,11 @@ impl Run {
         }
     }
 
+    pub(crate) fn skipped(scheduled_at: Timestamp, node: &str, reason: &str) -> Self {
+        let (skipped_through, reason) = (Some(scheduled_at), Some(reason.to_owned()));
+        Self { skipped_through, reason, ..Self::new(scheduled_at, node, RunState::Skipped) }
+    }
+
     /// What tells this record from the job's others, in the order that they are listed.
     pub(crate) fn identity(&self) -> (Timestamp, bool, u32) {
         (self.scheduled_at, self.manual, self.attempt)

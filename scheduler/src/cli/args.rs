@@ -61,7 +61,7 @@ pub(super) enum Command {
         #[arg(long)]
         wait: bool,
     },
-    /// Remove a job and its history
+    /// Remove a job and its history. A run in progress finishes, unrecorded
     Remove { name: String },
     /// List the live nodes
     Nodes,

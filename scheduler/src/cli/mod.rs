@@ -135,7 +135,10 @@ impl Shell {
     async fn import(&self, file: &Path, mut options: crontab::Options) -> anyhow::Result<()> {
         let file_name = file.file_stem().filter(|name| *name != "-");
         options.group = options.group.or(file_name.map(|name| name.to_string_lossy().into_owned()));
-        let import = parse_file(file, |text| crontab::parse(text, &options))?;
+        let mut import = parse_file(file, |text| crontab::parse(text, &options))?;
+        if self.etcd.is_some() {
+            import.note_leftovers(&self.client().await?).await?;
+        }
         import.notes.iter().for_each(|note| eprintln!("note: {note}"));
         self.apply(import.plan).await
     }

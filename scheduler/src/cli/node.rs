@@ -22,6 +22,9 @@ pub(super) async fn run(
         return Err(Error::invalid(why).into());
     }
     raise_file_limit()?;
+    // Commands run as our user, and could otherwise read our environment through /proc.
+    #[cfg(target_os = "linux")]
+    nix::sys::prctl::set_dumpable(false)?;
     let settings = Settings {
         name: args.name.unwrap_or_else(|| Settings::default().name),
         lease_ttl: args.lease_ttl,

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use comfy_table::{Table, presets};
 use jiff::Timestamp;
 
-use crate::clock::elapsed;
+use crate::clock::{elapsed, is_ahead};
 use crate::{Change, ChangeKind, JobStatus, NodeStatus, Run};
 
 const WIDEST_CELL: usize = 60;
@@ -112,6 +112,7 @@ fn standing(status: &JobStatus) -> &'static str {
     match status {
         JobStatus { error: Some(_), .. } => "unreadable",
         JobStatus { paused: true, .. } => "paused",
+        JobStatus { cursor, .. } if is_ahead(*cursor, Timestamp::now()) => "ahead of the clock",
         JobStatus { running: 1.., .. } => "running",
         JobStatus { waiting: 1.., .. } => "waiting",
         JobStatus { next_run: None, .. } => "done",

@@ -6,14 +6,15 @@
 
 use std::collections::BTreeSet;
 
-use baton_common::etcd::prefix_end;
 use etcd_client::{DeleteOptions, KeyValue, Txn, TxnOp, TxnOpResponse};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::Client;
+use crate::clock::Clock;
 use crate::job::Definition;
+use crate::progress::Progress;
 use crate::store::{FULL_TXN_BYTES, Folder, MOST_OPERATIONS, TXNS_IN_FLIGHT};
 use crate::store::{decode, encode, unchanged};
 use crate::{Error, Job, Result};
@@ -70,19 +71,28 @@ impl Client {
     /// Carries out what `decide` says for each name, given its place in `names` and what is stored.
     pub(super) async fn edit(
         &self,
-        names: &[impl AsRef<str> + Sync],
+        names: &[&str],
         dry_run: bool,
         mut decide: impl FnMut(usize, Current) -> Result<Edit>,
     ) -> Result<Vec<Change>> {
         let mut changes = Vec::with_capacity(names.len());
         let mut left: Vec<usize> = (0..names.len()).collect();
         for _ in 0..MOST_TRIES {
-            let keys = left.iter().map(|&i| self.store.keys.key(Folder::Jobs, names[i].as_ref()));
-            let stored = self.store.get_all(keys.collect()).await?;
+            let keys = |&index: &usize| {
+                [Folder::Jobs, Folder::Progress]
+                    .map(|folder| self.store.keys.key(folder, names[index]))
+            };
+            let stored = self.store.get_all(left.iter().flat_map(keys).collect()).await?;
             let mut writes = Vec::new();
-            for (index, entry) in left.into_iter().zip(stored) {
-                let (name, entry) = (names[index].as_ref(), entry.as_ref());
-                let edit = decide(index, Current::of(entry))?;
+            for (index, [entry, progress]) in left.into_iter().zip(stored.as_chunks().0) {
+                let (name, entry) = (names[index], entry.as_ref());
+                let mut edit = decide(index, Current::of(entry))?;
+                if let Edit::Put(new) = &mut edit
+                    && let Current::Job(old) = Current::of(entry)
+                {
+                    let cursor = Progress::decode(progress.as_ref())?.value.cursor;
+                    new.note_dropped(&old, cursor, Clock::default().now());
+                }
                 // After a lost reply our own edit looks like no change, so the first view counts.
                 if index == changes.len() {
                     changes.push(Change::new(name, entry, &edit));
@@ -122,14 +132,7 @@ impl Client {
                     )));
                 }
                 (bytes, is_put) = (bytes + value.len(), true);
-                // The slots that a shortened history leaves behind would never be written again.
-                let beyond =
-                    DeleteOptions::new().with_range(prefix_end(keys.history(name).as_bytes()));
-                let trim = TxnOp::delete(keys.record(name, definition.job.history), Some(beyond));
-                [TxnOp::put(key.as_str(), value, None)]
-                    .into_iter()
-                    .chain(entry.map(|_| trim))
-                    .collect()
+                vec![TxnOp::put(key.as_str(), value, None)]
             }
         };
         let as_read = unchanged(key, entry.map_or(0, KeyValue::mod_revision));

@@ -76,8 +76,8 @@ impl Client {
     }
 
     /// Removes those of the jobs that exist.
-    pub async fn remove_all(&self, names: &[impl AsRef<str> + Sync]) -> Result<()> {
-        self.edit(names, false, |_, _| Ok(Edit::Remove)).await.map(drop)
+    pub async fn remove_all(&self, names: &[impl AsRef<str>]) -> Result<()> {
+        self.edit(&distinct(names), false, |_, _| Ok(Edit::Remove)).await.map(drop)
     }
 
     /// Stops a job's schedule. A run in progress finishes, and triggers still work.
@@ -91,13 +91,10 @@ impl Client {
     }
 
     /// Pauses or resumes many jobs at once.
-    pub async fn set_paused_all(
-        &self,
-        names: &[impl AsRef<str> + Sync],
-        paused: bool,
-    ) -> Result<()> {
+    pub async fn set_paused_all(&self, names: &[impl AsRef<str>], paused: bool) -> Result<()> {
+        let names = distinct(names);
         let edit = |index: usize, current: Current| {
-            let old = current.required(names[index].as_ref())?;
+            let old = current.required(names[index])?;
             let since = if paused { old.since } else { Clock::default().now().max(old.since) };
             Ok(if old.paused == paused {
                 Edit::Keep
@@ -105,8 +102,13 @@ impl Client {
                 Edit::Put(Definition { paused, since, ..old })
             })
         };
-        self.edit(names, false, edit).await.map(drop)
+        self.edit(&names, false, edit).await.map(drop)
     }
+}
+
+/// etcd refuses a transaction that writes one key twice.
+fn distinct(names: &[impl AsRef<str>]) -> Vec<&str> {
+    names.iter().map(AsRef::as_ref).collect::<HashSet<_>>().into_iter().collect()
 }
 
 fn saving(job: &Job, current: Current) -> Result<Edit> {

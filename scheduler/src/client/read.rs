@@ -1,6 +1,6 @@
 //! Reading jobs, runs and nodes.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use etcd_client::KeyValue;
 use jiff::Timestamp;
@@ -11,9 +11,11 @@ use super::Client;
 use super::edit::Current;
 use crate::job::{Definition, Fields};
 use crate::node::partition::{Member, share_of};
-use crate::progress::Progress;
+use crate::progress::{Progress, SessionId};
 use crate::store::{Folder, decode};
 use crate::{Error, Job, Result, Run, RunState};
+
+type Live = HashSet<SessionId>;
 
 /// A job, and how it stands.
 #[derive(Debug, Clone, Default, Serialize, ToSchema)]
@@ -64,37 +66,40 @@ impl Client {
     pub async fn list(&self) -> Result<Vec<JobStatus>> {
         let (jobs, progress) =
             tokio::try_join!(self.folder(Folder::Jobs), self.folder(Folder::Progress))?;
-        let progress: HashMap<String, KeyValue> = progress.collect();
+        let (progress, live): (HashMap<String, KeyValue>, _) =
+            (progress.collect(), self.live().await?);
         let status = |(name, job): (String, KeyValue)| {
             let progress = progress.get(&name);
-            JobStatus::new(name, &job, progress)
+            JobStatus::new(name, &job, progress, &live)
         };
         Ok(jobs.map(status).collect())
     }
 
     pub async fn show(&self, name: &str) -> Result<JobStatus> {
         let (job, progress) = self.job_and_progress(name).await?;
-        Ok(JobStatus::new(name.to_owned(), &job, progress.as_ref()))
+        Ok(JobStatus::new(name.to_owned(), &job, progress.as_ref(), &self.live().await?))
     }
 
     /// A job's runs, oldest first: its history, and those in progress.
     pub async fn runs(&self, name: &str) -> Result<Vec<Run>> {
         // Progress is read first. A run that ends in between is then seen twice, never not at all.
         let (_, progress) = self.job_and_progress(name).await?;
+        let live = self.live().await?;
         let history = self.store.list(&self.store.keys.history(name)).await?.entries;
-        merge(&history, progress.as_ref())
+        merge(&history, progress.as_ref(), &live)
     }
 
     /// The runs of every job that has any.
     pub async fn all_runs(&self) -> Result<BTreeMap<String, Vec<Run>>> {
         let progress = self.folder(Folder::Progress).await?;
+        let live = self.live().await?;
         let mut histories: HashMap<String, Vec<KeyValue>> = HashMap::new();
         for (name, record) in self.folder(Folder::Runs).await? {
             histories.entry(name).or_default().push(record);
         }
         let runs = |(name, progress): (String, KeyValue)| {
             let history = histories.remove(&name).unwrap_or_default();
-            Ok((name, merge(&history, Some(&progress))?))
+            Ok((name, merge(&history, Some(&progress), &live)?))
         };
         progress.map(runs).collect()
     }
@@ -127,6 +132,11 @@ impl Client {
         Ok((job, entries.next().flatten()))
     }
 
+    /// The live sessions. Read this after the progress that it is to judge.
+    async fn live(&self) -> Result<Live> {
+        Ok(self.folder(Folder::Nodes).await?.map(|(_, node)| node.create_revision()).collect())
+    }
+
     async fn folder(&self, folder: Folder) -> Result<impl Iterator<Item = (String, KeyValue)>> {
         let keys = &self.store.keys;
         let entries = self.store.list(&keys.folder(folder)).await?.entries;
@@ -135,7 +145,7 @@ impl Client {
 }
 
 impl JobStatus {
-    fn new(name: String, job: &KeyValue, progress: Option<&KeyValue>) -> Self {
+    fn new(name: String, job: &KeyValue, progress: Option<&KeyValue>, live: &Live) -> Self {
         let read = || -> Result<(Definition, Progress)> {
             Ok((Current::of(Some(job)).required(&name)?, Progress::decode(progress)?.value))
         };
@@ -149,7 +159,7 @@ impl JobStatus {
                 anchor: definition.anchor(),
                 cursor: progress.cursor,
                 next_run: definition.next_after(progress.cursor),
-                running: progress.running.len(),
+                running: progress.running.iter().filter(|run| live.contains(&run.session)).count(),
                 waiting: progress.waiting.len(),
                 last_state: progress.last_state,
                 job: Some(definition.job),
@@ -158,10 +168,15 @@ impl JobStatus {
     }
 }
 
-fn merge(history: &[KeyValue], progress: Option<&KeyValue>) -> Result<Vec<Run>> {
+fn merge(history: &[KeyValue], progress: Option<&KeyValue>, live: &Live) -> Result<Vec<Run>> {
     let mut runs: Vec<Run> =
         history.iter().map(|record| Ok(decode(record)?.value)).collect::<Result<_>>()?;
-    runs.extend(Progress::decode(progress)?.value.into_open_runs());
+    let mut progress = Progress::decode(progress)?.value;
+    // No live node may be able to run the job, and so to record the loss.
+    for claim in progress.running.iter_mut().filter(|claim| !live.contains(&claim.session)) {
+        claim.run.state = RunState::Lost;
+    }
+    runs.extend(progress.into_open_runs());
     // The sort is stable, so of two views of one run, the history's is kept.
     runs.sort_by_key(Run::identity);
     runs.dedup_by_key(|run| run.identity());

@@ -3,6 +3,7 @@
 //! A line is either turned into a job that does the same, or named as one that cannot be.
 
 use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use nix::unistd::{Uid, User};
@@ -11,7 +12,9 @@ use utoipa::IntoParams;
 
 use crate::job::time_zone;
 use crate::node::partition::stable_hash;
-use crate::{Action, Command, Cron, Error, Job, Plan, Result, Schedule};
+use crate::{
+    Action, ChangeKind, Client, Command, Cron, Error, Job, Missed, Overlap, Plan, Result, Schedule,
+};
 
 /// How to read a crontab, and what to do with its jobs.
 #[derive(Debug, Clone, Default, Deserialize, IntoParams, clap::Args)]
@@ -46,6 +49,8 @@ pub(crate) struct Import {
     pub plan: Plan,
     /// How the jobs will differ from what cron did.
     pub notes: Vec<String>,
+    /// What the names of the group's jobs start with.
+    prefix: String,
 }
 
 struct Reader<'a> {
@@ -74,7 +79,7 @@ pub(crate) fn parse(text: &str, options: &Options) -> Result<Import> {
     };
     let (mut jobs, mut notes, mut refusals) = (Vec::new(), Vec::new(), Vec::new());
     let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
-for (number, line) in (1..).zip(lines.map(str::trim)) {
+    for (number, line) in (1..).zip(lines.map(str::trim)) {
         if line.is_empty() || line.starts_with('#') {
             continue;
         }
@@ -101,8 +106,31 @@ for (number, line) in (1..).zip(lines.map(str::trim)) {
         notes
             .push("times are UTC unless CRON_TZ is set; if cron used local time, give --tz".into());
     }
-    let prune = options.prune.then(|| format!("{}:", reader.group));
-    Ok(Import { plan: Plan { jobs, prune, dry_run: options.dry_run }, notes })
+    let prefix = format!("{}:", reader.group);
+    let prune = options.prune.then(|| prefix.clone());
+    Ok(Import { plan: Plan { jobs, prune, dry_run: options.dry_run }, notes, prefix })
+}
+
+impl Import {
+    /// Notes the group's jobs that would run on beside these, as an edited line's old job would.
+    pub async fn note_leftovers(&mut self, client: &Client) -> Result<()> {
+        if self.plan.prune.is_none() {
+            let pruning =
+                Plan { prune: Some(self.prefix.clone()), dry_run: true, ..self.plan.clone() };
+            let gone = client
+                .apply(pruning)
+                .await?
+                .into_iter()
+                .filter(|job| job.kind == ChangeKind::Removed);
+            self.notes.extend(gone.map(|job| {
+                format!(
+                    "{} is no longer in the file, and runs on unless you give --prune",
+                    job.name
+                )
+            }));
+        }
+        Ok(())
+    }
 }
 
 impl Reader<'_> {
@@ -130,6 +158,10 @@ impl Reader<'_> {
             return Err(Error::invalid("@reboot has no meaning in a cluster"));
         }
         let user = self.options.system.then(|| word(&mut rest));
+        // cronie's `-n` only spares the mail of a run that succeeds.
+        if word(&mut { rest }) == "-n" {
+            word(&mut rest);
+        }
         let program = word(&mut { rest });
         if rest.is_empty() {
             return Err(Error::invalid("expected a variable, or a schedule and a command"));
@@ -152,11 +184,23 @@ impl Reader<'_> {
         }
 
         let (script, stdin) = split_input(rest);
+        if script.trim_end().strip_suffix('&').is_some_and(|before| !before.ends_with('\\')) {
+            return Err(Error::invalid(
+                "it ends in &, but a job's background processes end with it",
+            ));
+        }
         let shell = self.env.get("SHELL").map_or("/bin/sh", String::as_str);
         let (env, cwd) = (self.env.clone(), Some("~".to_owned()));
         let command = Command { env, cwd, stdin, ..Command::new([shell, "-c", &script]) };
         let name = self.name(program, &format!("{} {rest}", expression.to_lowercase()));
         let job = Job::new(name, Schedule::Cron(cron), Action::Command(command));
+        // Like cron, but with the grace to ride out the death of a node.
+        let job = Job {
+            overlap: Overlap::Allow,
+            missed: Missed::Skip,
+            grace: Duration::from_mins(1),
+            ..job
+        };
         job.validate().map(|()| job)
     }
 
@@ -229,8 +273,9 @@ mod tests {
 
     #[test]
     fn variables_and_zones_reach_only_later_lines() {
-        let jobs =
-            jobs("@daily a\nSHELL=/bin/bash\nK = ' v '\nCRON_TZ=Asia/Tokyo\n5\t4 * * sun\tK=1  b");
+        let jobs = jobs(
+            "@daily a\nSHELL=/bin/bash\nK = ' v '\nCRON_TZ=Asia/Tokyo\n5\t4 * * sun\t-n K=1  b",
+        );
         assert_eq!(jobs[0].schedule.to_string(), "@daily (UTC)");
         assert!(command(&jobs[0]).env.is_empty());
         assert_eq!(jobs[1].schedule.to_string(), "5 4 * * sun (Asia/Tokyo)");
@@ -274,8 +319,8 @@ mod tests {
     }
 
     #[test]
-    fn an_extra_column_is_not_taken_for_the_command() {
-        for line in ["0 0 4 * * * backup", "0 4 * * * root backup"] {
+    fn a_line_that_would_quietly_do_something_else_is_refused() {
+        for line in ["0 0 4 * * * backup", "0 4 * * * root backup", "@daily pgrep d || d &"] {
             assert!(parse(line, &Options::default()).unwrap_err().to_string().contains("line 1"));
         }
     }

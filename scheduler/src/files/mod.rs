@@ -36,7 +36,13 @@ mod tests {
     fn a_file_means_the_same_however_it_was_saved() {
         let bare_time = CLEAN.replace("'2040-01-31T09:00:00Z'", "2040-01-31 10:00:00+01:00");
         let argv = CLEAN.replace("'echo hi'", "['/bin/sh', '-c', 'echo hi']");
-        for text in [format!("\u{feff}{CLEAN}"), CLEAN.replace('\n', "\r\n"), bare_time, argv, format!("{CLEAN}missed = 'Latest'")] {
+        for text in [
+            format!("\u{feff}{CLEAN}"),
+            CLEAN.replace('\n', "\r\n"),
+            bare_time,
+            argv,
+            format!("{CLEAN}missed = 'Latest'"),
+        ] {
             assert_eq!(parse_toml(&text).unwrap(), parse_toml(CLEAN).unwrap(), "{text}");
         }
     }

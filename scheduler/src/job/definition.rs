@@ -3,8 +3,9 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Job, Schedule};
-use crate::{Error, Result};
+use super::{Job, Missed, Schedule};
+use crate::clock::elapsed;
+use crate::{Error, Result, Run};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Definition {
@@ -14,6 +15,9 @@ pub(crate) struct Definition {
     /// Nothing up to this time is due, so neither an edit nor a resume causes a run.
     pub since: Timestamp,
     pub paused: bool,
+    /// What was due but unclaimed when the job was last paused or rescheduled, for a node to record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dropped: Option<Dropped>,
     /// The latest manual runs asked for, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub triggers: Vec<Trigger>,
@@ -25,6 +29,13 @@ pub(crate) struct Trigger {
     pub id: u64,
     /// Later than every earlier trigger of the job.
     pub at: Timestamp,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Dropped {
+    pub first: Timestamp,
+    pub last: Timestamp,
+    pub by_pause: bool,
 }
 
 impl Definition {
@@ -40,7 +51,36 @@ impl Definition {
         }
         let (paused, triggers) = old.map(|old| (old.paused, old.triggers.clone())).unzip();
         let (paused, triggers) = (paused.unwrap_or_default(), triggers.unwrap_or_default());
-        Ok(Self { job, saved_at: now, since: now, paused, triggers })
+        Ok(Self { job, saved_at: now, since: now, paused, dropped: None, triggers })
+    }
+
+    /// Notes the occurrences of `old` past `cursor` that this definition leaves behind.
+    pub fn note_dropped(&mut self, old: &Self, cursor: Option<Timestamp>, now: Timestamp) {
+        let unrecorded = old.dropped.filter(|dropped| Some(dropped.last) > cursor);
+        let rescheduled = self.job.schedule != old.job.schedule;
+        let until = if rescheduled { self.since } else { now };
+        let due = old.next_after(cursor).filter(|first| *first <= until);
+        let newly = due.filter(|_| rescheduled || self.paused).map(|first| Dropped {
+            first: unrecorded.map_or(first, |earlier| earlier.first),
+            last: old.last_up_to(until, first),
+            by_pause: !rescheduled,
+        });
+        self.dropped = newly.or(unrecorded);
+    }
+
+    /// Whether etcd took so long over the claim of `run` that the job would rather miss it.
+    pub fn has_missed(&self, run: &Run, now: Timestamp) -> bool {
+        let is_stale = run.started_at.is_some_and(|claimed| elapsed(claimed, now) > self.job.grace);
+        is_stale
+            && run.attempt == 1
+            && !run.manual
+            && match self.job.missed {
+                Missed::Latest => {
+                    self.next_after(Some(run.scheduled_at)).is_some_and(|next| next <= now)
+                }
+                Missed::Skip => true,
+                Missed::All => false,
+            }
     }
 
     /// The first occurrence that is not yet accounted for, if those up to `cursor` are.

@@ -106,7 +106,7 @@ pub(crate) struct Fields {
     /// For a run whose node died [default: record]
     #[arg(long, ignore_case = true, help_heading = "Policies")]
     #[serde(alias = "on-lost")]
-#[serde(deserialize_with = "in_any_case", skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "in_any_case", skip_serializing_if = "Option::is_none")]
     pub on_lost: Option<OnLost>,
     /// How many finished runs to keep [default: 100]
     #[arg(long, value_name = "N", help_heading = "Policies")]
@@ -252,7 +252,9 @@ fn duration(field: &str, text: &str) -> Result<Duration> {
     parse_duration(text).map_err(|why| Error::Invalid(format!("{field} {text:?}: {why}")))
 }
 
-fn in_any_case<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<Option<T>, D::Error> {
+fn in_any_case<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    input: D,
+) -> Result<Option<T>, D::Error> {
     let choice = |text: String| T::deserialize(text.to_lowercase().into_deserializer());
     Option::deserialize(input)?.map(choice).transpose()
 }

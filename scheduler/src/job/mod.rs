@@ -77,7 +77,7 @@ pub enum Missed {
     /// Run the latest, and skip the rest
     #[default]
     Latest,
-    /// Skip all that are later than the grace period
+    /// Skip them, but for the latest if it is within the grace period
     Skip,
     /// Run the last 100, in order
     All,

@@ -26,7 +26,7 @@ pub(super) struct Agenda {
     ready: VecDeque<Name>,
     /// Jobs that would start if there were room, by [`Kind`].
     crowded_out: [VecDeque<Name>; 2],
-    /// Jobs whose stored data cannot be read. They run again once they are saved anew.
+    /// Jobs whose stored data cannot be read. They run again once removed and added anew.
     set_aside: HashSet<Name>,
 }
 
@@ -158,7 +158,7 @@ impl Agenda {
 
     pub fn set_aside(&mut self, name: Name, error: &Error) {
         if self.set_aside.insert(name) {
-            tracing::error!(%error, "setting a job aside");
+            tracing::error!(%error, "setting a job aside until it is removed and added again");
         }
     }
 

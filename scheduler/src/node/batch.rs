@@ -4,7 +4,8 @@
 //! progress that it replaces, so it applies at most once. A step that is refused reads the progress
 //! instead, which shows whether an earlier copy went through.
 
-use etcd_client::{Compare, KeyValue, Txn, TxnOp, TxnOpResponse, TxnResponse};
+use baton_common::etcd::prefix_end;
+use etcd_client::{Compare, DeleteOptions, KeyValue, Txn, TxnOp, TxnOpResponse, TxnResponse};
 use foldhash::HashSet;
 
 use super::agenda::Name;
@@ -15,7 +16,7 @@ use crate::store::{encode, found, revision_of, unchanged};
 use crate::{Run, RunState};
 
 /// What etcd's limit leaves after the widest step and the top-level put.
-const MOST_JOBS: usize = MOST_OPERATIONS - (MOST_RECORDS + 1) - 1;
+const MOST_JOBS: usize = MOST_OPERATIONS - (MOST_RECORDS + 2) - 1;
 
 #[derive(Default)]
 pub(super) struct Batch {
@@ -33,6 +34,7 @@ pub(super) struct Write {
     pub conditions: Vec<Compare>,
     pub progress: Progress,
     pub records: Vec<(u32, Run)>,
+    pub trim_from: Option<u32>,
     pub claim: Option<(u64, Seat)>,
 }
 
@@ -73,16 +75,22 @@ impl Batch {
     }
 
     pub fn write(&mut self, keys: &Keys, job: Name, write: Write) {
-        let Write { from, mut conditions, progress, records, claim } = write;
+        let Write { from, mut conditions, progress, records, trim_from, claim } = write;
         let key = keys.key(Folder::Progress, &job);
         conditions.push(unchanged(key.as_str(), from));
         let recorded = records.iter().map(|(_, run)| run.state).collect();
+        let trim = trim_from.map(|slot| {
+            let to_the_end =
+                DeleteOptions::new().with_range(prefix_end(keys.history(&job).as_bytes()));
+            TxnOp::delete(keys.record(&job, slot), Some(to_the_end))
+        });
         let puts: Vec<TxnOp> = records
             .iter()
             .map(|(slot, run)| (keys.record(&job, *slot), encode(run)))
             .chain([(key.clone(), encode(&progress))])
             .inspect(|(key, value)| self.bytes += 4 * key.len() + value.len())
             .map(|(key, value)| TxnOp::put(key, value, None))
+            .chain(trim)
             .collect();
         let step = Txn::new().when(conditions).and_then(puts).or_else([TxnOp::get(key, None)]);
         self.push(

@@ -19,6 +19,7 @@ use super::batch::{Batch, Outcome, Pending, Write, outcomes};
 use super::ownership::Ownership;
 use super::room::{Kind, Room, Seat};
 use super::{Context, Session};
+use crate::clock::is_ahead;
 use crate::job::Definition;
 use crate::progress::{Progress, SessionId, Step};
 use crate::store::{Feed, Folder, RETRY_AFTER, Stored, unchanged};
@@ -69,10 +70,11 @@ impl<'a> Dispatcher<'a> {
             self.node.metrics.running.set(self.room.taken() as i64);
             if !batch.is_empty() {
                 let (txn, pending) = batch.seal(&self.node.store, self.session.still_alive());
-                let reply = self.commit(txn).await;
-                if !reply.succeeded() {
+                let claims = pending.iter().filter(|job| job.claim.is_some()).count();
+                let Some(reply) = self.commit(txn, claims).await.filter(TxnResponse::succeeded)
+                else {
                     return;
-                }
+                };
                 outcomes(pending, &reply).for_each(|(job, outcome)| self.settle(job, outcome));
                 continue;
             }
@@ -81,10 +83,11 @@ impl<'a> Dispatcher<'a> {
                 return;
             }
             tokio::select! {
-                () = self.take_news() => {}
-                () = clock.nap_until(alarm) => {}
-                () = shutdown.cancelled(), if !draining => {}
-            }
+            biased;
+                            () = self.take_news() => {}
+                            () = clock.nap_until(alarm) => {}
+                            () = shutdown.cancelled(), if !draining => {}
+                        }
         }
     }
 
@@ -156,14 +159,11 @@ impl<'a> Dispatcher<'a> {
             }
         }
 
-        let Step { progress, records, claimed, wants_room, .. } = step;
+        let Step { progress, records, trim_from, claimed, wants_room, .. } = step;
         if progress != *before {
             let claim = claimed.zip(seat);
-            return batch.write(
-                keys,
-                name,
-                Write { from: *revision, conditions, progress, records, claim },
-            );
+            let write = Write { from: *revision, conditions, progress, records, trim_from, claim };
+            return batch.write(keys, name, write);
         }
         let unsure = entry.doubted_until.is_some() || runs_elsewhere(before, me);
         let ask_again = unsure.then(|| now + ASK_AFTER_OTHERS);
@@ -176,7 +176,9 @@ impl<'a> Dispatcher<'a> {
 
     /// Sends the batch until etcd answers it. No error proves that it did not apply, not even a
     /// full quota, and only an answer rules out a delayed copy applying later.
-    async fn commit(&self, txn: Txn) -> TxnResponse {
+    ///
+    /// A draining node gives up if only the batch's `claims` are at stake: they will be lost at worst.
+    async fn commit(&self, txn: Txn, claims: usize) -> Option<TxnResponse> {
         let mut has_failed = false;
         loop {
             match self.node.brisk.txn(txn.clone()).await {
@@ -184,9 +186,12 @@ impl<'a> Dispatcher<'a> {
                     if has_failed {
                         self.node.health.mend();
                     }
-                    return reply;
+                    return Some(reply);
                 }
                 Err(error) => self.node.health.fail(&error),
+            }
+            if self.node.shutdown.is_cancelled() && self.room.taken() == claims {
+                return None;
             }
             has_failed = true;
             tokio::time::sleep(RETRY_AFTER).await;
@@ -215,7 +220,11 @@ impl<'a> Dispatcher<'a> {
                 return;
             }
         };
+        let is_new_to_us = entry.progress.is_none();
         let progress = &entry.progress.insert(progress).value;
+        if is_new_to_us && is_ahead(progress.cursor, self.node.executor.clock.now()) {
+            tracing::warn!(job = &*job, "a clock ran ahead, so the job waits for its cursor");
+        }
         if let Some((id, seat)) = claim
             && let Some(claim) = progress.claim(id)
         {
@@ -225,8 +234,12 @@ impl<'a> Dispatcher<'a> {
     }
 
     fn launch(&mut self, job: Name, definition: Arc<Definition>, claim: u64, run: Run, seat: Seat) {
-        let executor = Arc::clone(&self.node.executor);
-        self.node.metrics.note_start(&run, executor.clock.now());
+        let (executor, now) = (Arc::clone(&self.node.executor), self.node.executor.clock.now());
+        if definition.has_missed(&run, now) {
+            let run = Run::skipped(run.scheduled_at, &run.node, "missed");
+            return self.agenda.finish(Finished { job, claim, run, _seat: seat });
+        }
+        self.node.metrics.note_start(&run, now);
         self.runs.spawn(async move {
             let run = executor.execute(&definition.job, run).await;
             if run.state != RunState::Succeeded {

@@ -6,7 +6,7 @@
 use baton_common::etcd::EtcdError;
 use baton_lock::fence::etcd_compare;
 use baton_lock::{Guard, Lost};
-use etcd_client::{Compare, CompareOp, PutOptions, Txn, TxnOp};
+use etcd_client::{Compare, CompareOp, DeleteOptions, PutOptions, Txn, TxnOp};
 
 use super::Context;
 use super::partition::Member;
@@ -83,8 +83,13 @@ impl Session {
     /// Removes the node's key. The lease may live on, and while the key does too, the cluster would
     /// leave partitions to a session that no longer serves them.
     pub async fn leave(self, node: &Context) {
+        // The lock goes in the same step, or a delayed `register` could bring the key back.
+        let lock = TxnOp::delete(
+            format!("{}/", self.guard.name()),
+            Some(DeleteOptions::new().with_prefix()),
+        );
+        let txn = Txn::new().and_then([TxnOp::delete(self.key, None), lock]);
         drop(self.guard);
-        let txn = Txn::new().and_then([TxnOp::delete(self.key, None)]);
         while node.brisk.txn(txn.clone()).await.is_err() && !node.shutdown.is_cancelled() {
             tokio::time::sleep(RETRY_AFTER).await;
         }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{MOST_OPEN, Step, Waiting};
 use crate::clock::{TICK, elapsed};
-use crate::{Missed, Overlap, Run, RunState};
+use crate::{Missed, Overlap, Run};
 
 /// The most missed occurrences that [`Missed::All`] runs.
 pub(super) const MOST_CATCH_UP: usize = 100;
@@ -29,6 +29,25 @@ impl Step<'_> {
         } else {
             self.wants_room = true;
         }
+    }
+
+    /// Records what was due when the job was paused or rescheduled. Returns whether there was any.
+    pub(super) fn skip_dropped(&mut self) -> bool {
+        let (definition, cursor) = (self.definition, self.progress.cursor);
+        let Some(dropped) = definition.dropped.filter(|dropped| Some(dropped.last) > cursor) else {
+            return false;
+        };
+        let first = match cursor {
+            // We claimed some of them while the change was on its way.
+            Some(cursor) if cursor >= dropped.first => {
+                let next = definition.job.schedule.next_after(cursor, definition.saved_at);
+                next.map_or(dropped.last, |next| next.min(dropped.last))
+            }
+            _ => dropped.first,
+        };
+        self.skip(first, dropped.last, if dropped.by_pause { "paused" } else { "rescheduled" });
+        self.progress.catching_up = false;
+        true
     }
 
     /// A trigger is never skipped: it waits for its turn.
@@ -95,10 +114,8 @@ impl Step<'_> {
         if !continues {
             self.close_stretch();
         }
-        let stretch = self.progress.skipping.get_or_insert_with(|| Run {
-            reason: Some(reason.to_owned()),
-            ..Run::new(first, self.node, RunState::Skipped)
-        });
+        let stretch =
+            self.progress.skipping.get_or_insert_with(|| Run::skipped(first, self.node, reason));
         stretch.skipped_through = Some(last);
     }
 }

@@ -51,6 +51,7 @@ pub(crate) struct Progress {
     pub last_state: Option<RunState>,
     /// Where the next record goes. History is a ring, so writing it also prunes it.
     pub slot: u32,
+    pub slots_used: u32,
 }
 
 /// An attempt that will be made.

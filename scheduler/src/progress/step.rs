@@ -16,6 +16,8 @@ pub(crate) struct Step<'a> {
     pub progress: Progress,
     /// Records for the history, each with its slot.
     pub records: Vec<(u32, Run)>,
+    /// The slot from which on to delete records, once a shortened history has come round.
+    pub trim_from: Option<u32>,
     /// The claim that this step makes, if it makes one.
     pub claimed: Option<u64>,
     /// Whether an attempt would have been claimed, had the node had room.
@@ -28,8 +30,17 @@ pub(crate) struct Step<'a> {
 
 impl<'a> Step<'a> {
     pub fn new(definition: &'a Definition, from: Progress, node: &'a str, now: Timestamp) -> Self {
-        let (records, claimed, wants_room) = (Vec::new(), None, false);
-        Self { progress: from, records, claimed, wants_room, definition, node, now, endings: 0 }
+        Self {
+            progress: from,
+            records: Vec::new(),
+            trim_from: None,
+            claimed: None,
+            wants_room: false,
+            definition,
+            node,
+            now,
+            endings: 0,
+        }
     }
 
     /// Records how a claim ended, unless it has been recorded already. Any node does this for its
@@ -49,7 +60,9 @@ impl<'a> Step<'a> {
         if self.definition.paused {
             self.cancel_waiting();
         }
-        self.admit_occurrence(has_room);
+        if !self.skip_dropped() {
+            self.admit_occurrence(has_room);
+        }
         self.admit_triggers();
         self.claim(me, has_room);
     }
@@ -69,10 +82,9 @@ impl<'a> Step<'a> {
         while let Some(place) = self.progress.waiting.iter().position(|waiting| !waiting.manual)
             && self.may_end()
         {
-            let run = self.progress.waiting.remove(place).into_run(self.node, RunState::Skipped);
-            let (reason, skipped_through) = (Some("paused".to_owned()), Some(run.scheduled_at));
+            let Waiting { scheduled_at, attempt, .. } = self.progress.waiting.remove(place);
             self.endings += 1;
-            self.record(Run { reason, skipped_through, ..run });
+            self.record(Run { attempt, ..Run::skipped(scheduled_at, self.node, "paused") });
         }
     }
 
@@ -82,7 +94,10 @@ impl<'a> Step<'a> {
             Overlap::Allow => waiting.len(),
             Overlap::Skip | Overlap::Queue => usize::from(running.is_empty()),
         };
-        let ready = |waiting: &Waiting| waiting.not_before.is_none_or(|time| time <= self.now);
+        let ready = |waiting: &Waiting| {
+            (waiting.manual || !self.definition.paused)
+                && waiting.not_before.is_none_or(|time| time <= self.now)
+        };
         let Some(place) = waiting.iter().take(eligible).position(ready) else { return };
         if !has_room {
             self.wants_room = true;
@@ -128,8 +143,13 @@ impl<'a> Step<'a> {
     }
 
     fn record(&mut self, run: Run) {
-        let slot = self.progress.slot % self.definition.job.history;
-        self.progress.slot = slot + 1;
+        let (history, progress) = (self.definition.job.history, &mut self.progress);
+        let slot = if progress.slot < history { progress.slot } else { 0 };
+        progress.slot = slot + 1;
+        progress.slots_used = progress.slots_used.max(progress.slot);
+        if progress.slot == history && progress.slots_used > history {
+            (progress.slots_used, self.trim_from) = (history, Some(history));
+        }
         // A short ring can come round within one step, and etcd refuses two puts to one key.
         self.records.retain(|(taken, _)| *taken != slot);
         self.records.push((slot, run));

@@ -160,6 +160,34 @@ fn a_pause_drops_the_queue_but_answers_triggers() {
 }
 
 #[test]
+fn a_pause_starts_none_of_a_long_queue() {
+    let mut world = World::new(|job| job.overlap = Overlap::Queue);
+    (10..=90).for_each(|second| _ = world.at(second));
+    world.definition.paused = true;
+    let runs = world.ends(91, Succeeded).runs();
+    assert!(runs.len() == 9 && runs[1..].iter().all(|run| run.state == RunState::Skipped));
+}
+
+#[test]
+fn what_was_due_at_a_pause_or_a_new_schedule_is_recorded_as_skipped() {
+    let mut world = World::new(|_| ());
+    // The client read the cursor before the node moved it.
+    let old = world.at(10).ends(11, Succeeded).definition.clone();
+    world.definition.paused = true;
+    world.definition.note_dropped(&old, None, at(35));
+    world.at(36).shows("10 succeeded, 20-30 skipped");
+
+    let mut world = World::new(|_| ());
+    for (period, now) in [(7, 25), (100, 40)] {
+        let job = Job { schedule: Schedule::every(Duration::from_secs(period)), ..old.job.clone() };
+        let mut new = Definition::replacing(Some(&world.definition), job, at(now)).unwrap();
+        new.note_dropped(&world.definition, None, at(now));
+        world.definition = new;
+    }
+    world.at(50).shows("10-39 skipped");
+}
+
+#[test]
 fn every_occurrence_is_accounted_for_once_whatever_happens() {
     for seed in 0..150 {
         let mut random = fastrand::Rng::with_seed(seed);

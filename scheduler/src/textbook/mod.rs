@@ -36,17 +36,18 @@ pub(crate) async fn run(node: Node, shutdown: CancellationToken) {
             tries.spawn(async move { run_task(&node, &definition.job, due).await });
         }
         tokio::select! {
+            biased;
             () = shutdown.cancelled() => break,
-            () = clock.nap_until(timers.next()), if tries.len() < most_tries => {}
+            update = feed.next() => {
+                timers.update(update, &node);
+                node.health.mend();
+            }
             Some(tried) = tries.join_next() => {
                 if let Ok(Err(error)) = tried {
                     tracing::debug!(%error, "failed to acquire the lock");
                 }
             }
-            update = feed.next() => {
-                timers.update(update, &node);
-                node.health.mend();
-            }
+            () = clock.nap_until(timers.next()), if tries.len() < most_tries => {}
         }
     }
     while tries.join_next().await.is_some() {}

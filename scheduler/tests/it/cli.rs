@@ -139,6 +139,7 @@ async fn an_imported_crontab_runs_as_it_did_under_cron() {
 
     rig.cli(&["add", "website", "--every=1h", "--", "true"]).await.ok();
     rig.write("web.cron", "@daily true");
+    assert!(rig.cli(&["import", &file]).await.err.contains(&format!("{name} is no longer")));
     let changes = import().await.json();
     assert_eq!(changes.as_array().unwrap()[1..], [json!({ "name": name, "change": "removed" })]);
 }
@@ -153,5 +154,5 @@ async fn a_one_shot_that_no_node_could_start_runs_late_or_is_skipped_as_it_asks(
     let _node = rig.node("node", &["--clock-offset=2h"]).await;
     rig.run_in_state("latest", RunState::Succeeded).await;
     rig.run_in_state("skip", RunState::Skipped).await;
-    assert_eq!(rig.cli(&["list"]).await.ok().matches(" done ").count(), 2);
+    assert_eq!(rig.cli(&["list"]).await.ok().matches("ahead of the clock").count(), 2);
 }

@@ -83,7 +83,7 @@ async fn a_pause_leaves_no_backlog() {
     let rig = Rig::start().await;
     let job = rig.job("job", Schedule::every(OFTEN), "");
     rig.add(Job { missed: Missed::All, ..job }).await;
-    rig.client.pause("job").await.unwrap();
+    rig.client.set_paused_all(&["job", "job"], true).await.unwrap();
     let _node = rig.node("node", &[]).await;
     rig.add_frequent("clock", "").await;
     rig.has_started("clock", 5).await;
@@ -91,7 +91,7 @@ async fn a_pause_leaves_no_backlog() {
     let resumed = Timestamp::now();
     rig.client.resume("job").await.unwrap();
     rig.has_started("job", 1).await;
-    assert!(rig.client.runs("job").await.unwrap().iter().all(|run| run.scheduled_at >= resumed));
+    assert!(rig.starts("job").iter().all(|start| start.scheduled_at >= resumed));
 }
 
 #[tokio::test]
@@ -110,4 +110,16 @@ async fn editing_a_schedule_causes_no_run_and_other_edits_keep_the_anchor() {
     rig.client.save(vec![Job { schedule, ..job }]).await.unwrap();
     rig.has_started("job", 1).await;
     assert!(rig.client.runs("job").await.unwrap().iter().all(|run| run.scheduled_at > edited));
+}
+
+#[tokio::test]
+async fn an_occurrence_that_was_due_when_its_job_was_paused_is_recorded_as_skipped() {
+    let rig = Rig::start().await;
+    rig.add_frequent("job", "").await;
+    let first = rig.client.show("job").await.unwrap().next_run;
+    eventually("it falls due", async || Some(Timestamp::now()) > first).await;
+    rig.client.pause("job").await.unwrap();
+    let _node = rig.node("node", &[]).await;
+    let run = rig.run_in_state("job", RunState::Skipped).await;
+    assert_eq!((Some(run.scheduled_at), run.reason.as_deref()), (first, Some("paused")));
 }

@@ -120,3 +120,19 @@ async fn two_thousand_commands_due_together_all_run_within_the_cap() {
         assert!(running <= 16);
     }
 }
+
+#[tokio::test]
+async fn a_shortened_history_keeps_the_newest_runs() {
+    let rig = Rig::start().await;
+    let _node = rig.node("node", &[]).await;
+    let mut tokens = Vec::new();
+    for history in [5, 5, 5, 5, 2, 2] {
+        let job = Job { history, ..rig.job("job", never(), "") };
+        rig.client.save(vec![job.clone()]).await.unwrap();
+        tokens.push(rig.run_once(job).await.token);
+        let kept: Vec<_> =
+            rig.client.runs("job").await.unwrap().iter().map(|run| run.token).collect();
+        assert!(kept.len() >= tokens.len().min(history as usize) && tokens.ends_with(&kept));
+    }
+    assert_eq!(rig.client.runs("job").await.unwrap().len(), 2);
+}

@@ -1,11 +1,13 @@
 //! An etcd that loses replies, delays requests, compacts, fills up or holds rubbish.
 
+use std::time::Duration;
+
 use baton_common::etcd::EtcdError;
-use baton_scheduler::{Error, RunState};
+use baton_scheduler::{Error, Job, Missed, Overlap, Run, RunState, Schedule};
 use baton_testbed::{Etcd, Proxy, eventually};
 use etcd_client::{AlarmAction, AlarmOptions, AlarmType, CompactionOptions};
 
-use crate::rig::{Node, Rig, SHORT_LEASE, never};
+use crate::rig::{Node, OFTEN, Rig, SHORT_LEASE, never};
 
 async fn node_behind_proxy(rig: &Rig, flags: &[&str]) -> (Node, Proxy) {
     let link = Proxy::start(rig.etcd.addr()).await.unwrap();
@@ -113,7 +115,7 @@ async fn a_full_etcd_is_a_clear_error_and_work_resumes_once_there_is_room() {
         member.with_member(client.status().await?.leader());
         client.alarm(AlarmAction::Deactivate, AlarmType::Nospace, Some(member)).await
     };
-    let etcd = rig.etcd.client().await.unwrap().with_timeout(std::time::Duration::from_secs(30));
+    let etcd = rig.etcd.client().await.unwrap().with_timeout(Duration::from_secs(30));
     etcd.call(make_room).await.unwrap();
     rig.goes_on("job", "node").await;
     node.is_ready().await;
@@ -139,4 +141,43 @@ async fn a_job_that_cannot_be_read_is_set_aside_and_the_rest_run_on() {
     rig.client.remove("damaged").await.unwrap();
     rig.add_frequent("damaged", "").await;
     rig.has_started("damaged", 1).await;
+}
+
+#[tokio::test]
+async fn a_claim_that_etcd_holds_up_past_the_grace_period_is_skipped_if_the_job_asks() {
+    let rig = Rig::start().await;
+    let (node, link) = node_behind_proxy(&rig, &[]).await;
+    let (grace, job) = (Duration::from_millis(300), rig.job("job", Schedule::every(OFTEN), ""));
+    rig.add(Job { missed: Missed::Skip, grace, overlap: Overlap::Allow, ..job }).await;
+    // Runs end in batches of their own, so it may take a few tries to catch a claim.
+    let is_a_missed_claim =
+        |run: &Run| run.state == RunState::Skipped && run.skipped_through == Some(run.scheduled_at);
+    eventually("a held claim is skipped", async || {
+        rig.goes_on("job", "far").await;
+        eventually("idleness", async || node.metric("scheduler_running").await == 0.0).await;
+        link.hold_requests();
+        tokio::time::sleep(3 * grace).await;
+        link.heal();
+        rig.goes_on("job", "far").await;
+        rig.client.runs("job").await.unwrap().iter().any(is_a_missed_claim)
+    })
+    .await;
+    let runs = rig.audit("job").await;
+    let missed = runs.iter().find(|run| is_a_missed_claim(run)).unwrap().scheduled_at;
+    assert!(rig.starts("job").iter().all(|start| start.scheduled_at != missed));
+}
+
+#[tokio::test]
+async fn a_node_with_nothing_running_stops_even_though_etcd_will_not_answer_its_claim() {
+    let rig = Rig::start().await;
+    let (node, link) = node_behind_proxy(&rig, &["--lease-ttl=1h"]).await;
+    rig.run_once(rig.job("job", never(), "")).await;
+    let running = async |count| node.metric("scheduler_running").await == count;
+    eventually("the node is idle", async || running(0.0).await).await;
+    link.hold_requests();
+    rig.client.trigger("job").await.unwrap();
+    eventually("the claim is sent", async || running(1.0).await).await;
+    link.cut();
+    assert!(node.terminate().await.unwrap().success());
+    assert_eq!(rig.starts("job").len(), 1);
 }

@@ -71,8 +71,9 @@ async fn a_killed_node_leaves_no_process_and_its_run_is_lost_and_the_job_goes_on
     doomed.kill();
     lifeline.becomes(false).await;
 
-    let _heir = rig.node("heir", &[]).await;
+    // It reads as lost even while no node is there to record that.
     assert_eq!(rig.run_in_state("job", RunState::Lost).await.node, "doomed");
+    let _heir = rig.node("heir", &[]).await;
     rig.goes_on("job", "heir").await;
     assert!(rig.audit("job").await.iter().all(|run| run.attempt == 1));
 }
@@ -112,7 +113,8 @@ async fn a_frozen_node_has_its_runs_killed_in_time_and_rejoins_when_it_wakes() {
     heir.terminate().await.unwrap();
     rig.goes_on("job", "sleeper").await;
     assert!(sleeper.metric("scheduler_sessions_total").await >= 2.0);
-    assert!(rig.audit("job").await.contains(&lost), "the sleeper's own result was accepted");
+    let record = rig.audit("job").await.into_iter().find(|run| run.token == lost.token);
+    assert_eq!(record.unwrap().state, RunState::Lost, "the sleeper's own result was accepted");
 }
 
 #[tokio::test]

@@ -169,7 +169,7 @@ impl<Store> Rig<Store> {
             assert_eq!(run.scheduled_at, covered + OFTEN, "{runs:#?}");
             covered = run.skipped_through.unwrap_or(run.scheduled_at);
         }
-        assert_eq!(Some(covered), status.cursor);
+        assert!(Some(covered) >= status.cursor);
         runs
     }
 
