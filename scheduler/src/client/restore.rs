@@ -35,6 +35,7 @@ impl Client {
 
         let jobs = self.store.list(&keys.folder(Folder::Jobs)).await?.entries;
         let names: Vec<String> = jobs.iter().map(|entry| keys.name_in(entry.key())).collect();
+        let names: Vec<&str> = names.iter().map(String::as_str).collect();
         let now = Clock::default().now();
         let from_now = |_, current| match current {
             Current::Job(old) => {

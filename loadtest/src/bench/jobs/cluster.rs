@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use baton_scheduler::{Action, Client, Job, Schedule};
-use baton_testbed::{Etcd, Process, Usage, free_addr};
+use baton_testbed::{Etcd, Process, Usage, free_addr, temp_dir};
 use jiff::Timestamp;
+use tempfile::TempDir;
 
 use super::witness::{self, Start};
 use crate::{Error, Result, http, stack};
@@ -15,10 +16,12 @@ use crate::{Error, Result, http, stack};
 const PARTITIONS: f64 = 3.0 * 64.0;
 const PATIENCE: Duration = Duration::from_secs(60);
 
-pub(super) struct Cluster {
+pub(super) struct Cluster<Store = Etcd> {
     pub nodes: Vec<Node>,
-    pub etcd: Etcd,
+    pub etcd: Store,
     pub client: Client,
+    url: String,
+    folder: TempDir,
     strategy: String,
     lease_ttl: Duration,
 }
@@ -40,10 +43,34 @@ pub(super) struct Load {
 impl Cluster {
     pub async fn start(strategy: &str, nodes: usize, lease_ttl: Duration) -> Result<Self> {
         let etcd = Etcd::start().await?;
-        let url = etcd.url().parse().map_err(Error::setup)?;
-        let client = Client::connect(&url).await.map_err(Error::setup)?;
+        Self::on(etcd.url(), etcd, strategy, nodes, lease_ttl).await
+    }
+
+    /// What the nodes have used between them, and what etcd has.
+    pub fn usage(&self) -> [Usage; 2] {
+        let mut nodes = Usage::default();
+        for node in self.nodes.iter().filter_map(|node| node.process.usage()) {
+            nodes.cpu += node.cpu;
+            nodes.resident_bytes += node.resident_bytes;
+        }
+        [nodes, self.etcd.usage().unwrap_or_default()]
+    }
+}
+
+impl<Store> Cluster<Store> {
+    /// Starts nodes on any etcd, at `url`.
+    pub async fn on(
+        url: String,
+        etcd: Store,
+        strategy: &str,
+        nodes: usize,
+        lease_ttl: Duration,
+    ) -> Result<Self> {
+        let client =
+            Client::connect(&url.parse().map_err(Error::setup)?).await.map_err(Error::setup)?;
+        let (strategy, folder) = (strategy.to_owned(), temp_dir().map_err(Error::setup)?);
         let mut cluster =
-            Self { nodes: Vec::new(), etcd, client, strategy: strategy.into(), lease_ttl };
+            Self { nodes: Vec::new(), etcd, client, url, folder, strategy, lease_ttl };
         for index in 0..nodes {
             cluster.nodes.push(cluster.launch(index).await?);
         }
@@ -56,7 +83,7 @@ impl Cluster {
         let args = [
             "bench-scheduler".to_owned(),
             self.notes(index).display().to_string(),
-            format!("--etcd={}", self.etcd.url()),
+            format!("--etcd={}", self.url),
             "node".to_owned(),
             format!("--name={}", stack::node_name(index)),
             format!("--listen={addr}"),
@@ -111,18 +138,8 @@ impl Cluster {
         Ok(starts)
     }
 
-    /// What the nodes have used between them, and what etcd has.
-    pub fn usage(&self) -> [Usage; 2] {
-        let mut nodes = Usage::default();
-        for node in self.nodes.iter().filter_map(|node| node.process.usage()) {
-            nodes.cpu += node.cpu;
-            nodes.resident_bytes += node.resident_bytes;
-        }
-        [nodes, self.etcd.usage().unwrap_or_default()]
-    }
-
     fn notes(&self, index: usize) -> PathBuf {
-        self.etcd.process().folder().join(format!("starts-{index}"))
+        self.folder.path().join(format!("starts-{index}"))
     }
 }
 

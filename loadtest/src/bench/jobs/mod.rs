@@ -42,8 +42,16 @@ async fn speed(bench: &mut Bench) -> Result<()> {
     };
     bench.compare(case.target(five_times()).once(), BOTH, measure).await?;
 
-    let case = Case::new("overload", "Far more is due than can be run").target(five_times());
-    bench.compare(case, BOTH, async |strategy| speed::overloaded(strategy, duration).await).await?;
+    // A textbook node on its own wastes no try on a lock that another holds: that design's best case.
+    let alone = "textbook-alone";
+    let case = Case::new("overload", "Far more is due than can be run")
+        .target(five_times())
+        .target(Target::at_least("runs/s", BATCHED, 5.0, alone));
+    let measure = async |contender: &str| {
+        let (strategy, nodes) = if contender == alone { (TEXTBOOK, 1) } else { (contender, NODES) };
+        speed::overloaded(strategy, nodes, duration).await
+    };
+    bench.compare(case, &[BATCHED, TEXTBOOK, alone], measure).await?;
 
     let case = Case::new("lateness", "Lateness at half of the textbook design's highest rate")
         .target(Target::at_most("p99 late ms", BATCHED, 0.5, TEXTBOOK));
@@ -62,6 +70,15 @@ async fn handover(bench: &mut Bench) -> Result<()> {
     let case = Case::new("kill", format!("A node with a {ttl_s} s lease is killed"))
         .target(Target::under("resume s", BATCHED, ttl_s + 1.0));
     bench.compare(case, BOTH, handover::kill).await?;
+
+    let (ttl_s, faults) = (LEASE_TTL.as_secs_f64(), handover::ETCD_FAULTS);
+    let mut case =
+        Case::new("failover", format!("One of three etcd members fails; {ttl_s} s leases"));
+    for fault in faults {
+        case = case.target(Target::under("resume s", fault, ttl_s));
+        case = case.target(Target::under("repeats", fault, 0.0));
+    }
+    bench.compare(case.once(), &faults, handover::failover).await?;
 
     // One round, since a median would hide a round that went wrong.
     let case = Case::new("restart", "Each node is restarted in turn, at 2,000 runs a second")

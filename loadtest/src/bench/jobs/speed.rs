@@ -52,17 +52,21 @@ pub(super) async fn sustained(strategy: &str, duration: Duration) -> Result<Tria
 }
 
 pub(super) async fn at_rate(strategy: &str, rate: u32, duration: Duration) -> Result<Trial> {
-    trial(strategy, rate.max(1), Duration::from_secs(1), duration).await
+    trial(strategy, NODES, (rate.max(1), Duration::from_secs(1)), duration).await
 }
 
-/// Offers far more than either design can serve. The textbook nodes then drift apart and stop
-/// competing for the same occurrences, so this is that design's best case.
-pub(super) async fn overloaded(strategy: &str, duration: Duration) -> Result<Sample> {
-    Ok(trial(strategy, OVERLOAD.0, OVERLOAD.1, duration).await?.throughput())
+/// Offers far more than either design can serve.
+pub(super) async fn overloaded(strategy: &str, nodes: usize, duration: Duration) -> Result<Sample> {
+    Ok(trial(strategy, nodes, OVERLOAD, duration).await?.throughput())
 }
 
-async fn trial(strategy: &str, jobs: u32, period: Duration, duration: Duration) -> Result<Trial> {
-    let cluster = Cluster::start(strategy, NODES, LEASE_TTL).await?;
+async fn trial(
+    strategy: &str,
+    nodes: usize,
+    (jobs, period): (u32, Duration),
+    duration: Duration,
+) -> Result<Trial> {
+    let cluster = Cluster::start(strategy, nodes, LEASE_TTL).await?;
     let load = cluster.load(jobs, period, NOTE).await?;
     let (from, to) = (load.begins + WARM_UP, load.begins + WARM_UP + duration);
     sleep_until(from).await;
