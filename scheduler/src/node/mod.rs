@@ -42,6 +42,8 @@ use crate::job::validate_name;
 use crate::store::{RETRY_AFTER, Store};
 use crate::{Client, Error, Functions, Result};
 
+const LONGEST_REQUEST: Duration = Duration::from_secs(3);
+
 /// How a [`Node`] behaves.
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -109,7 +111,7 @@ impl Node {
         store.get([store.keys.pulse()]).await?;
         let clock = Clock { offset: settings.clock_offset };
         Ok(Self(Context {
-            brisk: store.etcd.with_timeout((settings.lease_ttl / 3).min(Duration::from_secs(3))),
+            brisk: store.etcd.with_timeout((settings.lease_ttl / 3).min(LONGEST_REQUEST)),
             executor: Arc::new(Executor::new(settings.functions.clone(), clock)?),
             health: Arc::new(Health::new()),
             shutdown: CancellationToken::new(),
@@ -146,7 +148,8 @@ impl Node {
             outcome = sessions => outcome,
             never = node.metrics.follow_etcd_size(&node.store.etcd) => never,
         };
-        node.locks.shutdown().await;
+        // If etcd is out of reach, the lease frees what is left.
+        let _ = tokio::time::timeout(LONGEST_REQUEST, node.locks.shutdown()).await;
         outcome
     }
 }
