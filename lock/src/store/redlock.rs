@@ -77,7 +77,14 @@ impl Store for Redlock {
         let verb = if terms.waits { Verb::Join } else { Verb::Try };
         Box::new(RedlockPlace {
             servers: Arc::clone(&self.servers),
-            claim: Request { verb, name: Arc::clone(name), place, ttl: terms.ttl },
+            // Each round goes ahead without the slowest server's answer to the last.
+            claim: Request {
+                verb,
+                name: Arc::clone(name),
+                place,
+                ttl: terms.ttl,
+                follows_another: true,
+            },
             mailbox: self.post.open(place),
             issuer: Arc::clone(&self.issuer),
             lease: None,

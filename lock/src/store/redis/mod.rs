@@ -47,9 +47,9 @@ struct RedisPlace {
     issuer: Arc<str>,
     /// The lease of the last claim, unless Redis has since said that the place is absent.
     lease: Option<Lease>,
-    /// Claims that got no answer. After one, the place may have joined twice, and news of a grant
-    /// may be about the first time.
-    unanswered: u32,
+    /// Whether a claim got no answer. The place may then have joined twice, and news of a grant may
+    /// be about the first time.
+    in_doubt: bool,
 }
 
 impl Redis {
@@ -70,11 +70,17 @@ impl Store for Redis {
         let verb = if terms.waits { Verb::Join } else { Verb::Try };
         Box::new(RedisPlace {
             server: Arc::clone(&self.server),
-            claim: Request { verb, name: Arc::clone(name), place, ttl: terms.ttl },
+            claim: Request {
+                verb,
+                name: Arc::clone(name),
+                place,
+                ttl: terms.ttl,
+                follows_another: false,
+            },
             mailbox: self.post.open(place),
             issuer: Arc::clone(&self.issuer),
             lease: None,
-            unanswered: 0,
+            in_doubt: false,
         })
     }
 
@@ -88,9 +94,10 @@ impl Place for RedisPlace {
     async fn claim(&mut self) -> Result<Standing, StoreError> {
         self.mailbox.clear();
         let lease = *self.lease.insert(Lease::from_now(self.claim.ttl));
-        self.unanswered += 1;
-        let reply = self.server.send(self.claim.clone()).await?;
-        self.unanswered -= 1;
+        let request = Request { follows_another: self.in_doubt, ..self.claim.clone() };
+        let was_in_doubt = std::mem::replace(&mut self.in_doubt, true);
+        let reply = self.server.send(request).await?;
+        self.in_doubt = was_in_doubt;
         self.claim.verb = Verb::Renew;
         Ok(match reply {
             Reply::Holder { token, wanted, .. } => Standing::Holder(Grant { token, lease, wanted }),
@@ -106,7 +113,7 @@ impl Place for RedisPlace {
 
     async fn news(&mut self) -> News {
         match self.mailbox.next().await {
-            Ok(news) if self.unanswered == 0 => news,
+            Ok(news) if !self.in_doubt => news,
             _ => News::Unsure,
         }
     }
@@ -115,7 +122,9 @@ impl Place for RedisPlace {
         if self.lease.is_none() {
             return Ok(false);
         }
-        let reply = self.server.send(Request { verb: Verb::Leave, ..self.claim.clone() }).await?;
+        let leave =
+            Request { verb: Verb::Leave, follows_another: self.in_doubt, ..self.claim.clone() };
+        let reply = self.server.send(leave).await?;
         Ok(matches!(reply, Reply::Holder { .. }))
     }
 

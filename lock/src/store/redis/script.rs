@@ -22,6 +22,8 @@ pub struct Request {
     /// With the client's id, this is the identity of one acquisition.
     pub place: u64,
     pub ttl: Duration,
+    /// Whether an earlier request of this place may still be on its way, and must apply first.
+    pub follows_another: bool,
 }
 
 /// `queued.lua` says what each does.
