@@ -53,18 +53,20 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    /// Reads until every planned occurrence has its final record. If `patience` runs out first,
-    /// the checks will say what is missing.
+    /// Reads until every planned occurrence has its final record. A scheduler that is behind is
+    /// waited for while it gains. After `patience` with no gain, the checks say what is missing.
     pub async fn settle(mut self, plan: &Plan, patience: Duration) -> Result<()> {
-        let deadline = Instant::now() + patience;
+        let (mut fewest_open, mut deadline) = (u64::MAX, Instant::now() + patience);
         loop {
-            match (self.read().await, Instant::now() >= deadline) {
-                (Ok(()), out_of_time) if out_of_time || self.is_settled(plan) => {
-                    return self.table.finish();
-                }
-                (Err(error), true) => return Err(error),
-                _ => sleep(Duration::from_millis(100)).await,
+            let read = self.read().await;
+            let open = self.open_occurrences(plan);
+            if open < fewest_open {
+                (fewest_open, deadline) = (open, Instant::now() + patience);
             }
+            if (read.is_ok() && open == 0) || Instant::now() >= deadline {
+                return read.and(self.table.finish());
+            }
+            sleep(Duration::from_millis(100)).await;
         }
     }
 
@@ -80,17 +82,18 @@ impl<'a> Ledger<'a> {
         Ok(())
     }
 
-    fn is_settled(&self, plan: &Plan) -> bool {
-        let mut next_due = plan.first_due_unix_us.clone();
+    /// How many planned occurrences are running, or have no record yet.
+    fn open_occurrences(&self, plan: &Plan) -> u64 {
+        let (mut running, mut next_due) = (0, plan.first_due_unix_us.clone());
         for record in self.seen.values() {
-            if record.state == State::Running && record.due_unix_us <= plan.last_due_unix_us {
-                return false;
-            }
+            let is_planned = record.due_unix_us <= plan.last_due_unix_us;
+            running += u64::from(is_planned && record.state == State::Running);
             if let Some(next) = next_due.get_mut(record.job) {
                 *next = (record.through_unix_us + plan.every_us).max(*next);
             }
         }
-        next_due.iter().all(|&next| next > plan.last_due_unix_us)
+        let unrecorded = |next: i64| (plan.last_due_unix_us - next).div_euclid(plan.every_us) + 1;
+        running + next_due.into_iter().map(|next| unrecorded(next).max(0) as u64).sum::<u64>()
     }
 }
 

@@ -74,6 +74,11 @@ impl Live {
         let lane = whole.min_by_key(|lane| lane.is_shunned.load(Relaxed));
         let lane = lane.ok_or_else(|| Error::setup("no node is left to read the orders from"))?;
         let base_url = format!("http://{}", lane.addr);
-        Ok(Shelf::new(base_url, Some(self.token.clone()), prefix.to_owned(), self.config.setup(Duration::ZERO)))
+        Ok(Shelf::new(
+            base_url,
+            Some(self.token.clone()),
+            prefix.to_owned(),
+            self.config.setup(Duration::ZERO),
+        ))
     }
 }
