@@ -4,6 +4,7 @@
 
 mod cli;
 mod demo;
+mod docs;
 mod doctor;
 mod generator;
 mod jobs;
