@@ -5,8 +5,17 @@ use std::path::{Path, PathBuf};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 const SOURCE_FOLDERS: [&str; 11] = [
-    "common/", "deploy/", "docs/", "loadtest/", "lock/", "lockctl/", "scheduler/", "scripts/",
-    "seckill/", "testbed/", "workshop/",
+    "common/",
+    "deploy/",
+    "docs/",
+    "loadtest/",
+    "lock/",
+    "lockctl/",
+    "scheduler/",
+    "scripts/",
+    "seckill/",
+    "testbed/",
+    "workshop/",
 ];
 
 #[test]
