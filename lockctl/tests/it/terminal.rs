@@ -16,10 +16,9 @@ struct Session(Group);
 impl Session {
     async fn open() -> Self {
         let mut command = std::process::Command::new(find_program("python-with-redis").unwrap());
-        command
-            .args(["-c", "import pty; pty.spawn(['sh', '-i'])"])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped());
+        // A test run that was started in the background ignores SIGINT, and so would the shell.
+        let shell = "import pty, signal; signal.signal(signal.SIGINT, signal.SIG_DFL); pty.spawn(['sh', '-i'])";
+        command.args(["-c", shell]).stdin(Stdio::piped()).stdout(Stdio::piped());
         command
             .env("PS1", "prompt>")
             .env("RUN", format!("{LOCKCTL} --url memory:// run job --ttl 1m --"));
