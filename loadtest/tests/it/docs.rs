@@ -39,7 +39,9 @@ fn every_source_path_exists() {
     let (mut named, mut missing) = (0, Vec::new());
     for (page, text) in pages() {
         let is_path = |code: &&str| SOURCE_FOLDERS.iter().any(|folder| code.starts_with(folder));
-        for path in text.split('`').skip(1).step_by(2).filter(is_path) {
+        let first_words =
+            text.split('`').skip(1).step_by(2).filter_map(|code| code.split(' ').next());
+        for path in first_words.filter(is_path) {
             named += 1;
             if !Path::new(ROOT).join(path).exists() {
                 missing.push(format!("{}: {path}", page.display()));
