@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::faults;
-use crate::run::{History, Micros};
+use crate::run::{History, LONGEST_US, Micros};
 
 pub(super) const PLAN: &str = "plan";
 pub(super) const STARTS: &str = "starts";
@@ -86,8 +86,12 @@ pub(super) type Attempt = (usize, i64, u32);
 
 impl Saved {
     pub fn load(history: &History) -> Result<Self> {
+        let plan: Plan = history.load_json(PLAN)?;
+        let is_near = |&first: &i64| plan.last_due_unix_us.abs_diff(first) <= LONGEST_US;
+        let is_possible = plan.every_us >= 1000 && plan.first_due_unix_us.iter().all(is_near);
+        history.require(is_possible, "its plan has an impossible period or due time")?;
         Ok(Self {
-            plan: history.load_json(PLAN)?,
+            plan,
             starts: history.load(STARTS)?,
             records: history.load(RECORDS)?,
             faults: history.faults()?,

@@ -91,8 +91,15 @@ impl Live {
             *first = (since_us + (*first - since_us).rem_euclid(every_us)).max(*first);
         }
         plan.last_due_unix_us = (now_us - 2 * every_us).min(settled_through(&plan, &records));
+        // One stuck job holds the horizon back for all, and then nothing new is being judged.
+        let patience_us = 2 * every_us + 3 * self.stack.run().options().ttl.as_micros() as i64;
+        let first_due_us = self.plan.first_due_unix_us.iter().copied().max().unwrap_or(now_us);
+        let is_stuck = plan.last_due_unix_us.max(first_due_us) < now_us - patience_us;
         let saved = Saved { plan, starts, records, faults: self.stack.faults_so_far() };
         let mut checks = check::checks(&saved);
+        if is_stuck {
+            checks.push(Check::unmade("the records are up to date", "a job has no recent result"));
+        }
         judge::add_faults(&mut checks, &saved.faults);
         Ok((checks, marks(saved)))
     }

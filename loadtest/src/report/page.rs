@@ -11,6 +11,7 @@ use crate::stack::node_name;
 use crate::summary::{Summary, Tally};
 use crate::{Result, text};
 
+const MOST_LANES: usize = 1024;
 const GREEN: RGBColor = RGBColor(0x05, 0x96, 0x69);
 const BLUE: RGBColor = RGBColor(0x25, 0x63, 0xeb);
 const AMBER: RGBColor = RGBColor(0xd9, 0x77, 0x06);
@@ -179,6 +180,9 @@ fn timeline(time: &Across<'_>, spans: &[Span]) -> Result<Chart> {
     }
     let struck = time.faults.iter().filter_map(|fault| fault.node);
     let last_lane = spans.iter().map(|span| span.node).chain(struck).max().unwrap_or_default();
+    if last_lane >= MOST_LANES {
+        return Err(crate::Error::History(format!("no run has a node numbered {last_lane}")));
+    }
     let lanes: Vec<_> = (0..=last_lane).map(node_name).collect();
     let key = |&outcome: &Outcome| (outcome.name.to_owned(), css(color(outcome, &outcomes)));
     Ok(Chart {

@@ -18,6 +18,9 @@ use crate::{Error, Result, faults};
 /// The version of the run folder's layout.
 pub const FORMAT: u32 = 1;
 
+/// The longest load, and as much again for what comes before and after it.
+pub(crate) const LONGEST_US: Micros = 2 * super::LONGEST_RUN.as_micros() as Micros;
+
 const BUFFER_BYTES: usize = 256 * 1024;
 
 /// A run folder.
@@ -152,7 +155,18 @@ impl History {
             let cause = format!("it has format {format}, and this version reads format {FORMAT}");
             return Err(unusable(&self.path, cause));
         }
-        self.load_json("manifest")
+        let manifest: Manifest = self.load_json("manifest")?;
+        let in_order = manifest.began_us <= manifest.ended_us;
+        self.require(
+            in_order && manifest.ended_us <= LONGEST_US,
+            "its start and end are impossible",
+        )?;
+        Ok(manifest)
+    }
+
+    /// Refuses a figure that no run could have saved, before anything is sized by it.
+    pub(crate) fn require(&self, holds: bool, cause: &str) -> Result<()> {
+        if holds { Ok(()) } else { Err(unusable(&self.path, cause)) }
     }
 
     /// The faults that were injected, in order.

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 pub use self::clock::{Clock, Micros, micros};
+pub(crate) use self::history::LONGEST_US;
 pub use self::history::{FORMAT, History, Manifest, Table};
 pub use self::options::Options;
 pub(crate) use self::options::{LONGEST_RUN, require};

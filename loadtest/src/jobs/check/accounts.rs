@@ -2,17 +2,23 @@
 
 use super::{Evidence, occurrence};
 use crate::jobs::history::{RunRecord, Start, State};
-use crate::verdict::{Check, Counterexample};
+use crate::text;
+use crate::verdict::{Check, Counterexample, Status};
 
 /// Each occurrence ran, or has a record that says why it may not have.
 pub(super) fn all_accounted_for(run: &Evidence) -> Check {
-    let mut check = Check::new("every due occurrence is accounted for");
-    let mut examined = 0;
+    const NAME: &str = "every due occurrence is accounted for";
+    let mut check = Check::new(NAME);
+    let (mut examined, mut unseen) = (0, 0);
     for (job, due) in run.plan.occurrences() {
         examined += 1;
         let gap = match run.covering(job, due) {
             Some(record) if record.state == State::Running => "is still recorded as running",
-            Some(_) => continue,
+            Some(record) => {
+                let failed = matches!(record.state, State::Failed | State::TimedOut);
+                unseen += u64::from(failed && run.first_start(job, due).is_none());
+                continue;
+            }
             None if run.first_start(job, due).is_some() => continue,
             None => "never started and has no record",
         };
@@ -23,6 +29,10 @@ pub(super) fn all_accounted_for(run: &Evidence) -> Check {
                 "fell due",
             )
         });
+    }
+    if unseen > 0 && run.faults.is_empty() && check.status != Status::Violated {
+        let runs = text::plural(unseen, "run");
+        return Check::unmade(NAME, format!("{runs} failed before reaching the witness"));
     }
     check.examined(examined)
 }

@@ -3,7 +3,7 @@
 use super::{Evidence, STARTS_ONCE, occurrence};
 use crate::faults::Fault;
 use crate::jobs::history::{Start, State};
-use crate::verdict::{Check, Counterexample};
+use crate::verdict::{Check, Counterexample, Status};
 
 /// No fault excuses a second start. The jobs ask for no retries, so a second attempt is one too.
 pub(super) fn once(run: &Evidence) -> Check {
@@ -54,12 +54,16 @@ pub(super) fn never_early(run: &Evidence) -> Check {
 
 /// The jobs forbid overlap. Nobody can hold back a node that was given up for dead.
 pub(super) fn no_overlap(run: &Evidence) -> Check {
-    let mut check = Check::new("runs of a job on live nodes never overlap");
-    let mut runs: Vec<_> = run.starts.iter().filter(|start| on_live_node(run, start)).collect();
+    const NAME: &str = "runs of a job on live nodes never overlap";
+    let (mut check, mut is_in_doubt) = (Check::new(NAME), false);
+    let mut runs: Vec<_> = run.starts.iter().filter(|start| !is_excused(run, start)).collect();
     runs.sort_by_key(|start| (start.job, start.began_us));
     for pair in runs.windows(2) {
         let (first, next) = (pair[0], pair[1]);
-        if first.job == next.job && next.began_us < first.ended_us {
+        let overlap = first.job == next.job && next.began_us < first.ended_us;
+        if overlap && (was_given_up(run, first) || was_given_up(run, next)) {
+            is_in_doubt = true;
+        } else if overlap {
             check.violated(|| {
                 Counterexample::new(format!("job-{} ran twice at once", first.job))
                     .step(
@@ -75,6 +79,9 @@ pub(super) fn no_overlap(run: &Evidence) -> Check {
                     .step(first.ended_us, run.plan.node(first.node), "finished")
             });
         }
+    }
+    if is_in_doubt && check.status != Status::Violated {
+        return Check::unmade(NAME, "a run that was given up overlapped, and no fault explains it");
     }
     check.examined(runs.len())
 }
@@ -106,16 +113,19 @@ pub(super) fn tokens_rise(run: &Evidence) -> Check {
     check.examined(run.starts.len())
 }
 
-fn on_live_node(run: &Evidence, start: &Start) -> bool {
-    let given_up = match run.records.get(&start.attempt()) {
-        Some(record) => record.state != State::Succeeded,
-        None => run.faults.iter().any(|fault| {
-            fault.node.is_none_or(|node| node == start.node)
-                && fault.began_us <= start.ended_us
-                && fault.healed_us >= run.plan.at(start.due_unix_us)
-        }),
-    };
-    start.answered && !given_up
+/// The scheduler's word that a node was dead counts only if a fault had reached that node.
+fn is_excused(run: &Evidence, start: &Start) -> bool {
+    let was_struck = run.faults.iter().any(|fault| {
+        fault.node.is_none_or(|node| node == start.node)
+            && fault.began_us <= start.ended_us
+            && fault.healed_us >= run.plan.at(start.due_unix_us)
+    });
+    was_struck && (was_given_up(run, start) || !run.records.contains_key(&start.attempt()))
+}
+
+fn was_given_up(run: &Evidence, start: &Start) -> bool {
+    let record = run.records.get(&start.attempt());
+    !start.answered || record.is_some_and(|record| record.state != State::Succeeded)
 }
 
 fn name(start: &Start) -> String {

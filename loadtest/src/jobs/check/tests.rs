@@ -96,6 +96,29 @@ fn a_second_start_is_caught_even_of_a_lost_run_or_as_a_new_attempt() {
 }
 
 #[test]
+fn the_schedulers_own_excuses_make_no_pass() {
+    let unmade = |change: fn(&mut Saved)| {
+        let mut saved = faultless();
+        change(&mut saved);
+        let checks = Evidence::new(&saved).checks().into_iter();
+        checks
+            .filter(|check| check.status == Status::Unmade)
+            .map(|check| check.name)
+            .collect::<Vec<_>>()
+    };
+    let gives_up_a_live_run = |run: &mut Saved| {
+        run.starts[0].ended_us = 2_500_000;
+        run.records[0].state = State::Lost;
+    };
+    assert_eq!(unmade(gives_up_a_live_run), [OVERLAP]);
+    let never_reaches_the_witness = |run: &mut Saved| {
+        run.starts.remove(0);
+        run.records[0].state = State::Failed;
+    };
+    assert_eq!(unmade(never_reaches_the_witness), [ACCOUNTED]);
+}
+
+#[test]
 fn a_start_may_be_early_only_by_the_skew_of_its_own_node() {
     let early_under = |skew| {
         move |run: &mut Saved| {

@@ -16,7 +16,7 @@ pub(super) fn one_at_a_time(
     let mut allowed = 0;
     let failed_over = |from: &Hold, to: &Hold| {
         let between = |fault: &faults::Record| {
-            fault.began_us <= to.answered_us && fault.healed_us >= from.asked_us
+            fault.began_us <= to.answered_us && fault.healed_us >= from.answered_us
         };
         plan.failover_can_overlap
             && faults.iter().any(|fault| fault.fault.is_on_store() && between(fault))

@@ -68,7 +68,8 @@ pub(super) fn outcome(hold: &Hold) -> Outcome {
     match hold.answer {
         Answer::Granted if hold.gave_up_us.is_some() => Outcome::failure("lost"),
         Answer::Granted => Outcome::work("held"),
-        Answer::Busy => Outcome::refusal("busy"),
+        // Not a true answer: a lock that is stuck for good says it too.
+        Answer::Busy => Outcome::failure("busy"),
         Answer::Unavailable => Outcome::failure("unavailable"),
         Answer::Unknown => Outcome::failure("unknown"),
     }

@@ -16,6 +16,7 @@ pub(super) use self::books::{Books, Tape};
 use self::figures::Figures;
 pub(super) use self::figures::REPLAYED;
 use self::ledger::{Ledger, Stored, fingerprint};
+use super::config::MOST_ITEMS;
 use super::history::{ITEMS, Item, NOTICES, Notice, ORDERS, Order, SETUP, Setup, TRIES, Try};
 use crate::judge::Findings;
 use crate::run::History;
@@ -35,6 +36,7 @@ const NOTIFIED: &str = "every order is notified";
 /// Reads a saved sale, and checks it.
 pub fn examine(history: &History) -> Result<Findings> {
     let setup: Setup = history.load_json(SETUP)?;
+    history.require(setup.items.max(setup.drops) <= MOST_ITEMS, "it has impossibly many items")?;
     let mut figures = Figures::new(&setup, &history.manifest()?);
     let mut ledger = Ledger::new(&setup)?;
     for row in history.rows::<Try>(TRIES)? {
