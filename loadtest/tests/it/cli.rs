@@ -82,7 +82,13 @@ fn a_saved_run_is_judged_again_from_its_history_alone() {
 
     fs::write(&orders, "item,buyer,quantity,order\n1,two,1,x\n").unwrap();
     check().exits(1).complains("orders.csv").complains("line: 2");
-    fs::write(ran.folder().join("history/manifest.json"), r#"{"format": 2}"#).unwrap();
+    let manifest = ran.folder().join("history/manifest.json");
+    let mut edited: serde_json::Value =
+        serde_json::from_slice(&fs::read(&manifest).unwrap()).unwrap();
+    edited["ended_us"] = u64::MAX.into();
+    fs::write(&manifest, edited.to_string()).unwrap();
+    check().exits(1).complains("its start and end are impossible");
+    fs::write(&manifest, r#"{"format": 2}"#).unwrap();
     check().exits(1).complains("it has format 2");
 }
 
