@@ -64,6 +64,20 @@ impl Locks {
         Self::over_redis(store::redis::Link::Pool(pool)).await
     }
 
+    /// Redlock over clients that the program already has, one for each independent server.
+    #[cfg(feature = "redlock")]
+    pub async fn from_redlock(clients: &[redis::Client]) -> Result<Self, Error> {
+        let address = |client: &redis::Client| client.get_connection_info().addr().to_string();
+        let servers: std::collections::HashSet<_> = clients.iter().map(address).collect();
+        if servers.is_empty() || servers.len() < clients.len() {
+            return Err(invalid("Redlock takes one client for each of its servers"));
+        }
+        let (services, metrics) = start();
+        let connections = clients.iter().map(baton_common::redis::Redis::from_client).collect();
+        let store = store::redlock::Redlock::over(connections, &services).await?;
+        Ok(Self::over(Box::new(store), services.crew, metrics))
+    }
+
     /// Uses an etcd client that the program already has, with keys under `prefix`, which may be
     /// empty.
     #[cfg(feature = "etcd")]

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use baton_common::redis::Redis;
 use baton_common::url::{StoreKind, StoreUrl};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -58,13 +59,17 @@ struct Votes {
 
 impl Redlock {
     pub async fn open(url: &StoreUrl, services: &Services) -> Result<Self, Error> {
-        let (client, post) = (random_id(), PostOffice::new());
-        let start = |host: &String| {
+        let connection = |host: &String| {
             let url = StoreUrl { kind: StoreKind::Redis, hosts: vec![host.clone()], ..url.clone() };
-            let redis = baton_common::redis::Redis::lazy(&url).map_err(invalid)?;
-            Ok(Server::start(Link::Own(redis), &client, &post, services))
+            Redis::lazy(&url).map_err(invalid)
         };
-        let servers: Arc<[Server]> = url.hosts.iter().map(start).collect::<Result<_, Error>>()?;
+        Self::over(url.hosts.iter().map(connection).collect::<Result<_, _>>()?, services).await
+    }
+
+    pub async fn over(connections: Vec<Redis>, services: &Services) -> Result<Self, Error> {
+        let (client, post) = (random_id(), PostOffice::new());
+        let start = |redis| Server::start(Link::Own(redis), &client, &post, services);
+        let servers: Arc<[Server]> = connections.into_iter().map(start).collect();
         from_majority(&servers, Server::check, |_| true).await?;
         Ok(Self { servers, post, places: AtomicU64::new(0), issuer: "redlock".into() })
     }

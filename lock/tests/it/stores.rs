@@ -83,6 +83,12 @@ async fn a_client_or_pool_that_the_program_has_takes_the_same_locks() {
     crate::hand_over(&name, &by_client, &by_pool).await;
     crate::hand_over(&name, &by_pool, &by_client).await;
 
+    let (servers, url) = redlock().await;
+    let clients = servers.each_ref().map(|server| redis::Client::open(server.url()).unwrap());
+    let by_clients = Locks::from_redlock(&clients).await.unwrap();
+    crate::hand_over(&name, &by_clients, &connect(&url).await.unwrap()).await;
+    assert!(Locks::from_redlock(&[clients[0].clone(), clients[0].clone()]).await.is_err());
+
     let Bed { store: Store::Etcd(etcd), name } = Bed::etcd().await else { unreachable!() };
     let client = etcd_client::Client::connect([etcd.addr().to_string()], None).await.unwrap();
     let by_client = Locks::from_etcd(client, "team").await.unwrap();
