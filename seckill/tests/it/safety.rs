@@ -3,6 +3,8 @@
 use baton_testbed::{Login, Redis, Security, Transport, eventually};
 use futures_util::future::join_all;
 use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 use crate::harness::{Node, run, rush, statuses, two_nodes};
 
@@ -104,4 +106,27 @@ async fn a_user_and_tls_work_and_a_wrong_password_fails_at_start_up_unprinted() 
 
     let message = refusal_to_serve(&redis.url().replacen('@', "mistyped@", 1));
     assert!(message.contains("password") && !message.contains("mistyped"), "{message}");
+}
+
+#[tokio::test]
+async fn idle_and_slow_clients_are_hung_up_on() {
+    let redis = Redis::start().await.unwrap();
+    let node = Node::start(&redis.url(), &[]).await;
+    let answer_to = async |sent: &str| {
+        let (mut client, mut answer) =
+            (TcpStream::connect(node.addr).await.unwrap(), String::new());
+        client.write_all(sent.as_bytes()).await.unwrap();
+        let hung_up = client.read_to_string(&mut answer);
+        tokio::time::timeout(std::time::Duration::from_secs(60), hung_up).await.unwrap().unwrap();
+        answer
+    };
+    let (silent, half_a_head, idle, half_a_body) = tokio::join!(
+        answer_to(""),
+        answer_to("GET /healthz HTTP/1.1\r\n"),
+        answer_to("GET /healthz HTTP/1.1\r\n\r\n"),
+        answer_to("POST /seckill/item HTTP/1.1\r\nContent-Length: 20\r\n\r\n{"),
+    );
+    assert_eq!([silent, half_a_head], ["", ""]);
+    assert!(idle.starts_with("HTTP/1.1 200"), "{idle}");
+    assert!(half_a_body.starts_with("HTTP/1.1 408"), "{half_a_body}");
 }
