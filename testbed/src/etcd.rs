@@ -15,6 +15,9 @@ use crate::{Login, Process, Result, Secrets, Security, Transport, find_program, 
 
 const COMPACTION: [&str; 2] =
     ["--auto-compaction-mode=periodic", "--auto-compaction-retention=20s"];
+/// In batches of its usual 1,000, compaction can fall behind that scheduler. This is a variable since
+/// an etcd that has renamed the setting ignores it, where it would refuse a flag.
+const COMPACTION_PACE: (&str, &str) = ("ETCD_EXPERIMENTAL_COMPACTION_BATCH_LIMIT", "10000");
 /// A lone member waits out one election before it serves, and has no peer to miss a heartbeat.
 const QUICK_START: [&str; 2] = ["--heartbeat-interval=10", "--election-timeout=50"];
 
@@ -121,6 +124,7 @@ fn launch(members: usize, security: Security, flags: &[&str]) -> Result<Vec<Etcd
             .arg(format!("--initial-advertise-peer-urls=http://{}", peer.addr))
             .arg(format!("--initial-cluster={}", cluster.join(",")))
             .args(COMPACTION)
+            .envs([COMPACTION_PACE])
             .args(tls_flags(&secrets))
             .args(flags);
         Ok(Etcd(Server {
