@@ -1,18 +1,19 @@
 //! The `loadtest` command.
 
 use std::ffi::OsString;
+use std::fmt::Display;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use baton_common::cli::{Exit, LogArgs, raise_file_limit, shutdown_signal};
 use clap::Parser;
+use serde::Serialize;
 
-use crate::report::terminal;
 use crate::run::History;
 use crate::summary::Summary;
 use crate::verdict::Verdict;
-use crate::{Error, Result, bench, demo, judge, sale};
+use crate::{Error, Result, bench, demo, doctor, jobs, judge, lesson, locks, room, sale};
 
 /// A load generator that checks what it measures
 #[derive(Parser)]
@@ -36,11 +37,11 @@ enum Command {
     /// Load the flash sale, and check that nothing is oversold
     Sale(Box<sale::Config>),
     /// Run the scheduler, and check that no job starts twice
-    Jobs(Box<crate::jobs::Config>),
+    Jobs(Box<jobs::Config>),
     /// Take locks from several processes, and check that they exclude each other
-    Locks(Box<crate::locks::Config>),
+    Locks(Box<locks::Config>),
     /// Start the whole stack and the control room, until Ctrl-C
-    Up(crate::room::Config),
+    Up(room::Config),
     /// Judge a saved run again
     Check {
         /// The run folder
@@ -51,7 +52,7 @@ enum Command {
     /// Measure Baton beside its peers
     Bench(bench::Config),
     /// List the lessons, or play one
-    Lesson(crate::lesson::Config),
+    Lesson(lesson::Config),
 }
 
 /// Runs the command. `args` start with the program's name.
@@ -105,9 +106,9 @@ fn node(args: Vec<OsString>) -> ExitCode {
     match args.first().and_then(|program| program.to_str()) {
         Some("bench-scheduler") => bench::jobs::node(args),
         Some("seckill") => baton_seckill::cli::main(args),
-        Some("lock-bench") => crate::bench::locks::worker::main(&args),
+        Some("lock-bench") => bench::locks::worker::main(&args),
         Some("scheduler") => baton_scheduler::cli::main(args),
-        Some("locker") => crate::locks::node::main(args),
+        Some("locker") => locks::node::main(args),
         _ => {
             eprintln!("error: `loadtest node` is for loadtest's own use");
             Exit::Usage.into()
@@ -127,18 +128,14 @@ async fn execute(command: Command, json: bool) -> Result<Exit> {
             Ok(exit_for(demo.verdict))
         }
         Command::Sale(config) => conclude(&sale::run(&config).await?, json),
-        Command::Jobs(config) => conclude(&crate::jobs::run(&config).await?, json),
-        Command::Locks(config) => conclude(&crate::locks::run(&config).await?, json),
-        Command::Lesson(config) => lesson(&config, json, show).await,
-        Command::Up(config) => match crate::room::run(&config, json).await? {},
+        Command::Jobs(config) => conclude(&jobs::run(&config).await?, json),
+        Command::Locks(config) => conclude(&locks::run(&config).await?, json),
+        Command::Lesson(config) => teach(&config, json, show).await,
+        Command::Up(config) => match room::run(&config, json).await? {},
         Command::Check { dir } => conclude(&judge::check(&History::open(dir)?)?, json),
         Command::Doctor => {
-            let diagnosis = crate::doctor::examine().await;
-            say(&if json {
-                serde_json::to_string_pretty(&diagnosis)?
-            } else {
-                diagnosis.to_string()
-            });
+            let diagnosis = doctor::examine().await;
+            print(&diagnosis, json)?;
             Ok(if diagnosis.ready { Exit::Done } else { Exit::Failed })
         }
         Command::Bench(config) => {
@@ -159,13 +156,12 @@ async fn execute(command: Command, json: bool) -> Result<Exit> {
     }
 }
 
-async fn lesson(config: &crate::lesson::Config, json: bool, show: fn(&str)) -> Result<Exit> {
-    use crate::lesson::{LESSONS, list, play};
+async fn teach(config: &lesson::Config, json: bool, show: fn(&str)) -> Result<Exit> {
     let Some(number) = config.number else {
-        say(&if json { serde_json::to_string_pretty(&LESSONS)? } else { list() });
+        say(&if json { serde_json::to_string_pretty(&lesson::LESSONS)? } else { lesson::list() });
         return Ok(Exit::Done);
     };
-    let played = play(number, config, show).await?;
+    let played = lesson::play(number, config, show).await?;
     if json {
         say(&serde_json::to_string_pretty(&played)?);
     }
@@ -173,8 +169,13 @@ async fn lesson(config: &crate::lesson::Config, json: bool, show: fn(&str)) -> R
 }
 
 fn conclude(summary: &Summary, json: bool) -> Result<Exit> {
-    say(&if json { serde_json::to_string_pretty(summary)? } else { terminal::summary(summary) });
+    print(summary, json)?;
     Ok(exit_for(summary.verdict))
+}
+
+fn print(result: &(impl Serialize + Display), json: bool) -> Result<()> {
+    say(&if json { serde_json::to_string_pretty(result)? } else { result.to_string() });
+    Ok(())
 }
 
 fn exit_for(verdict: Verdict) -> Exit {

@@ -12,7 +12,7 @@ use console::style;
 use serde::Serialize;
 
 use crate::report::{self, terminal};
-use crate::run::{self, FORMAT, Options, require};
+use crate::run::{self, FORMAT, Options, require, require_fits};
 use crate::sale::{self, Strategy};
 use crate::summary::Summary;
 use crate::verdict::{Status, Verdict};
@@ -67,6 +67,7 @@ pub struct Scene {
 /// Plays every scene, and gives the text of each to `show` as soon as it is known.
 pub async fn run(config: &Config, show: fn(&str)) -> Result<Demo> {
     require(u64::from(config.buyers) > UNITS, "--buyers must be above the 100 units")?;
+    require_fits("--duration", config.duration)?;
     let since = Instant::now();
     let folder = run::folder(config.out.as_deref(), "demo");
     let mut demo = Demo {

@@ -36,7 +36,7 @@ pub enum Error {
 
 impl Error {
     /// Wraps any error met while starting, preparing or reading a server.
-    pub fn setup(cause: impl Display) -> Self {
+    pub(crate) fn setup(cause: impl Display) -> Self {
         Self::Setup(cause.to_string())
     }
 }

@@ -5,9 +5,10 @@
 //! empty run from passing.
 
 use crate::faults::Record;
-use crate::measures::{self, Kind, Measures, Outcome};
+use crate::measures::{self, Kind, Measures};
 use crate::run::{FORMAT, History, Manifest, Micros, Run, Workload};
 use crate::summary::{Summary, Tally};
+use crate::timeline::Timeline;
 use crate::verdict::{Check, Counterexample, Verdict};
 use crate::{Error, Result, report, text};
 
@@ -35,7 +36,7 @@ pub struct Findings {
     /// Quantities to chart over time, such as stock.
     pub levels: Vec<Level>,
     /// What each node did when.
-    pub timeline: Vec<Span>,
+    pub timeline: Timeline,
 }
 
 /// A quantity over time.
@@ -46,19 +47,6 @@ pub struct Level {
     pub points: Vec<(Micros, f64)>,
 }
 
-/// A stretch of one node's time, such as a run or a hold.
-#[derive(Clone, Copy, Debug)]
-pub struct Span {
-    /// Which node, counted from 0.
-    pub node: usize,
-    /// When it began.
-    pub from_us: Micros,
-    /// When it ended.
-    pub to_us: Micros,
-    /// How it ended.
-    pub outcome: Outcome,
-}
-
 impl Findings {
     /// Findings with measures and nothing else yet.
     pub fn new(title: impl Into<String>, latency_name: &'static str, measures: Measures) -> Self {
@@ -66,13 +54,13 @@ impl Findings {
             title: title.into(),
             latency_name,
             checks: Vec::new(),
+            timeline: Timeline::new(measures.load.clone()),
             measures,
             phases: Vec::new(),
             service_time: None,
             facts: Vec::new(),
             warnings: Vec::new(),
             levels: Vec::new(),
-            timeline: Vec::new(),
         }
     }
 }

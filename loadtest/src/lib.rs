@@ -1,30 +1,36 @@
 //! A load generator that checks what it measures.
 //!
-//! A workload is prepare, run, verify. It begins a [`run::Run`], starts a [`stack::Stack`] of real
-//! processes, and applies load while a script injects [`faults`]. Every operation goes into a
-//! [`run::History`] on disk. Only then does the [`judge`] read it back and reach a verdict.
+//! A workload is prepare, run, verify. It starts a [`Stack`] of real processes, and applies load
+//! while a script injects each [`Fault`]. Every operation goes into a history on disk. Only then is
+//! that read back and judged, which gives a [`Summary`].
 
-pub mod bench;
+mod bench;
 pub mod cli;
-pub mod demo;
+mod demo;
 mod doctor;
 mod error;
-pub mod faults;
-pub mod http;
+mod faults;
+mod http;
 pub mod jobs;
-pub mod judge;
-pub mod lesson;
+mod judge;
+mod lesson;
 pub mod locks;
-pub mod measures;
-pub mod report;
+mod measures;
+mod report;
 mod room;
-pub mod run;
+mod run;
 pub mod sale;
 mod scratch;
-pub mod stack;
-pub mod summary;
-pub mod text;
-pub mod trap;
-pub mod verdict;
+mod stack;
+mod summary;
+mod text;
+mod timeline;
+mod trap;
+mod verdict;
 
 pub use self::error::{Error, Result};
+pub use self::faults::Fault;
+pub use self::run::Options;
+pub use self::stack::{Backend, Stack};
+pub use self::summary::Summary;
+pub use self::verdict::{Check, Status, Verdict};

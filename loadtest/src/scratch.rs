@@ -7,90 +7,67 @@ use baton_common::etcd::Etcd;
 use baton_common::url::{StoreKind, StoreUrl};
 use etcd_client::DeleteOptions;
 
-use crate::{Error, Result};
-
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// Make it before the nodes that write there, so that they are dropped first.
-pub(crate) struct Scratch {
+pub struct Scratch {
     /// `loadtest-` and a random suffix, for the start of every name that the run makes.
     pub name: String,
-    litter: Option<Litter>,
-}
-
-enum Litter {
-    /// Everything under the URL's prefix.
-    Prefix(StoreUrl),
-    Jobs(StoreUrl, Vec<String>),
+    removal: Option<Box<dyn FnOnce() -> Result<(), Failure> + Send>>,
 }
 
 impl Scratch {
     pub fn new() -> Self {
-        Self { name: format!("loadtest-{:012x}", fastrand::u64(..1 << 48)), litter: None }
+        Self { name: format!("loadtest-{:012x}", fastrand::u64(..1 << 48)), removal: None }
+    }
+
+    /// Says how to remove what is about to be stored. The caller's runtime may be ending by then,
+    /// so `remove` gets one of its own, and must make its own connections.
+    pub fn on_drop<E: Into<Failure>>(
+        &mut self,
+        remove: impl AsyncFnOnce() -> Result<(), E> + Send + 'static,
+    ) {
+        self.removal = Some(Box::new(|| {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            runtime.block_on(remove()).map_err(Into::into)
+        }));
     }
 
     /// Narrows `url` to a prefix that will be removed. Redis has no prefixes and needs none: a
     /// lock's keys there go when it is released, or else when its TTL is up.
     pub fn claim_prefix(&mut self, url: &StoreUrl) -> StoreUrl {
-        let mut url = url.clone();
-        if matches!(url.kind, StoreKind::Etcd | StoreKind::ZooKeeper) {
-            url.path = format!("{}/{}", url.path, self.name).trim_start_matches('/').to_owned();
-            self.litter = Some(Litter::Prefix(url.clone()));
+        let mut narrowed = url.clone();
+        narrowed.path = format!("{}/{}", url.path, self.name).trim_start_matches('/').to_owned();
+        let doomed = narrowed.clone();
+        match url.kind {
+            StoreKind::Etcd => self.on_drop(async move || remove_prefix(&doomed).await),
+            StoreKind::ZooKeeper => self.on_drop(async move || remove_tree(&doomed).await),
+            _ => return url.clone(),
         }
-        url
-    }
-
-    /// Notes jobs that are about to be added beside the user's own.
-    pub fn claim_jobs(&mut self, url: &StoreUrl, jobs: Vec<String>) {
-        self.litter = Some(Litter::Jobs(url.clone(), jobs));
+        narrowed
     }
 
     /// For a store that was never reached, and so has nothing to remove.
     pub fn abandon(&mut self) {
-        self.litter = None;
-    }
-
-    pub async fn remove(mut self) -> Result<()> {
-        let Some(litter) = &self.litter else { return Ok(()) };
-        let removed = litter.remove().await;
-        self.litter = None;
-        removed.map_err(|error| Error::Setup(self.left_behind(&error)))
-    }
-
-    fn left_behind(&self, cause: &Failure) -> String {
-        format!("cannot remove what this run stored as {}: {cause}", self.name)
+        self.removal = None;
     }
 }
 
 impl Drop for Scratch {
-    /// The caller's runtime may be ending, so this waits on one of its own.
+    /// A failure is only a warning: the run's history is whole, and still gets its verdict.
     fn drop(&mut self) {
-        let Some(litter) = self.litter.take() else { return };
-        let removal =
-            std::thread::spawn(move || tokio::runtime::Runtime::new()?.block_on(litter.remove()));
-        if let Ok(Err(error)) = removal.join() {
-            tracing::error!("{}", self.left_behind(&error));
+        let Some(removal) = self.removal.take() else { return };
+        if let Ok(Err(cause)) = std::thread::spawn(removal).join() {
+            eprintln!("warning: cannot remove what this run stored as {}*: {cause}", self.name);
         }
     }
 }
 
-impl Litter {
-    async fn remove(&self) -> Result<(), Failure> {
-        match self {
-            Self::Jobs(url, jobs) => {
-                baton_scheduler::Client::connect(url).await?.remove_all(jobs).await?;
-            }
-            Self::Prefix(url) if url.kind == StoreKind::Etcd => {
-                let (prefix, all) = (format!("/{}/", url.path), DeleteOptions::new().with_prefix());
-                Etcd::connect(url)
-                    .await?
-                    .call(|mut etcd| async move { etcd.delete(prefix, Some(all)).await })
-                    .await?;
-            }
-            Self::Prefix(url) => remove_tree(url).await?,
-        }
-        Ok(())
-    }
+async fn remove_prefix(url: &StoreUrl) -> Result<(), Failure> {
+    let (prefix, all) = (format!("/{}/", url.path), DeleteOptions::new().with_prefix());
+    let etcd = Etcd::connect(url).await?;
+    etcd.call(|mut etcd| async move { etcd.delete(prefix, Some(all)).await }).await?;
+    Ok(())
 }
 
 /// ZooKeeper deletes only a node that has no children.

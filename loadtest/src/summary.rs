@@ -1,11 +1,13 @@
 //! The result of a run, as `summary.json` holds it and `--json` prints it.
 
+use std::fmt;
 use std::path::PathBuf;
 
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
 
 use crate::measures::round_steps;
+use crate::report::terminal;
 use crate::run::{Micros, Workload};
 use crate::verdict::{Check, Status, Verdict};
 use crate::{faults, text};
@@ -92,7 +94,7 @@ pub struct Bin {
 
 impl Summary {
     /// The operations that ended this way, if there were any.
-    pub fn outcome(&self, name: &str) -> Option<&Tally> {
+    pub(crate) fn outcome(&self, name: &str) -> Option<&Tally> {
         self.outcomes.iter().find(|tally| tally.name == name)
     }
 
@@ -122,7 +124,7 @@ impl Summary {
     }
 
     /// Every row of the table of figures.
-    pub fn tallies(&self) -> impl Iterator<Item = &Tally> {
+    pub(crate) fn tallies(&self) -> impl Iterator<Item = &Tally> {
         let total = (self.outcomes.len() != 1).then_some(&self.total);
         self.outcomes.iter().chain(total).chain(&self.service_time).chain(&self.phases)
     }
@@ -142,12 +144,20 @@ impl Summary {
     }
 }
 
+impl fmt::Display for Summary {
+    /// The whole result, as the command prints it.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&terminal::summary(self))
+    }
+}
+
 impl Tally {
-    /// The heads of [`Tally::cells`].
-    pub const COLUMNS: [&str; 8] = ["", "count", "per second", "p50", "p90", "p99", "p99.9", "max"];
+    /// The heads of its cells.
+    pub(crate) const COLUMNS: [&str; 8] =
+        ["", "count", "per second", "p50", "p90", "p99", "p99.9", "max"];
 
     /// The tally as a row of a table.
-    pub fn cells(&self) -> Vec<String> {
+    pub(crate) fn cells(&self) -> Vec<String> {
         let Latency { p50_us, p90_us, p99_us, p999_us, max_us, .. } = self.latency;
         let counts = [self.name.clone(), text::count(self.count), text::number(self.per_second)];
         counts
@@ -157,7 +167,7 @@ impl Tally {
     }
 
     /// Sums up the latencies of operations that took place over `seconds`.
-    pub fn new(name: &str, latencies: &Histogram<u64>, seconds: f64) -> Self {
+    pub(crate) fn new(name: &str, latencies: &Histogram<u64>, seconds: f64) -> Self {
         let at = |quantile| latencies.value_at_quantile(quantile);
         Self {
             name: name.to_owned(),

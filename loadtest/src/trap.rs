@@ -9,12 +9,12 @@ use tokio::sync::oneshot;
 use crate::stack::Stack;
 use crate::{Result, faults};
 
-/// A node that has no work for this long is not waited for.
+/// A seeded fault does not wait for a node that has no work for this long.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Plays the run's seeded faults, each on a node that is caught at work.
 pub async fn seeded(stack: &Stack, trap: &Trap) -> Result<()> {
-    faults::seeded_with(stack, async |node| trap.catch(node).await).await
+    faults::seeded_with(stack, async |node| trap.catch(node, PATIENCE).await).await
 }
 
 /// Set by a fault script and sprung by the workload. It waits for one node at a time.
@@ -33,10 +33,10 @@ struct Armed {
 
 impl Trap {
     /// Waits until `node` is in the middle of a piece of work, or gives up if it finds none.
-    pub async fn catch(&self, node: usize) -> Option<Caught> {
+    pub async fn catch(&self, node: usize, patience: Duration) -> Option<Caught> {
         let (catcher, caught) = oneshot::channel();
         *self.0.lock() = Some(Armed { node, catcher });
-        tokio::time::timeout(PATIENCE, caught).await.ok()?.ok()
+        tokio::time::timeout(patience, caught).await.ok()?.ok()
     }
 
     /// Marks the middle of a piece of work on `node`. Returns whether it was held there.

@@ -78,7 +78,7 @@ pub struct Step {
 
 impl Verdict {
     /// The worst of the checks.
-    pub fn of(checks: &[Check]) -> Self {
+    pub(crate) fn of(checks: &[Check]) -> Self {
         let each = checks.iter().map(|check| match check.status {
             Status::Held | Status::Skipped => Self::Pass,
             Status::Unmade => Self::Inconclusive,
@@ -99,8 +99,8 @@ impl fmt::Display for Verdict {
 }
 
 impl Check {
-    /// A check that holds until [`Check::violated`] is called.
-    pub fn new(name: impl Into<String>) -> Self {
+    /// A check that holds until it is said to be violated.
+    pub(crate) fn new(name: impl Into<String>) -> Self {
         Self {
             name: name.into(),
             status: Status::Held,
@@ -112,22 +112,22 @@ impl Check {
     }
 
     /// A check that could not be made, which keeps the run from passing.
-    pub fn unmade(name: impl Into<String>, why: impl Into<String>) -> Self {
+    pub(crate) fn unmade(name: impl Into<String>, why: impl Into<String>) -> Self {
         Self { status: Status::Unmade, note: Some(why.into()), ..Self::new(name) }
     }
 
     /// A check that does not apply to this run.
-    pub fn skipped(name: impl Into<String>, why: impl Into<String>) -> Self {
+    pub(crate) fn skipped(name: impl Into<String>, why: impl Into<String>) -> Self {
         Self { status: Status::Skipped, ..Self::unmade(name, why) }
     }
 
     /// Says how many things were looked at.
-    pub fn examined(self, examined: impl TryInto<u64>) -> Self {
+    pub(crate) fn examined(self, examined: impl TryInto<u64>) -> Self {
         Self { examined: examined.try_into().unwrap_or_default(), ..self }
     }
 
     /// How much it looked at and found, or why it was not made.
-    pub fn detail(&self) -> String {
+    pub(crate) fn detail(&self) -> String {
         match (&self.note, self.violations) {
             (Some(why), 0) => why.clone(),
             (_, 0) => format!("{} checked", text::count(self.examined)),
@@ -136,9 +136,14 @@ impl Check {
     }
 
     /// Counts a violation. `describe` is called only for the first few.
-    pub fn violated(&mut self, describe: impl FnOnce() -> Counterexample) {
+    pub(crate) fn violated(&mut self, describe: impl FnOnce() -> Counterexample) {
+        self.violated_times(1, describe);
+    }
+
+    /// Counts several violations that one example stands for.
+    pub(crate) fn violated_times(&mut self, times: u64, describe: impl FnOnce() -> Counterexample) {
         self.status = Status::Violated;
-        self.violations += 1;
+        self.violations += times;
         if self.counterexamples.len() < EXAMPLES_KEPT {
             self.counterexamples.push(describe());
         }
@@ -147,12 +152,17 @@ impl Check {
 
 impl Counterexample {
     /// A violation with no steps yet.
-    pub fn new(summary: impl Into<String>) -> Self {
+    pub(crate) fn new(summary: impl Into<String>) -> Self {
         Self { summary: summary.into(), steps: Vec::new() }
     }
 
     /// Adds a step, in its place in time.
-    pub fn step(mut self, at_us: Micros, who: impl Into<String>, what: impl Into<String>) -> Self {
+    pub(crate) fn step(
+        mut self,
+        at_us: Micros,
+        who: impl Into<String>,
+        what: impl Into<String>,
+    ) -> Self {
         let place = self.steps.partition_point(|step| step.at_us <= at_us);
         self.steps.insert(place, Step { at_us, who: who.into(), what: what.into() });
         self

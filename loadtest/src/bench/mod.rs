@@ -17,9 +17,9 @@ use baton_common::cli::parse_duration;
 use clap::ValueEnum;
 use indicatif::ProgressBar;
 
-pub use self::case::{Case, Judged, Sample, Target};
+pub use self::case::{Case, Sample, Target};
 pub use self::results::{Compared, Results};
-use crate::run::{self, FORMAT, require};
+use crate::run::{self, FORMAT, require, require_fits};
 use crate::{Error, Result, report, text};
 
 /// A family of cases.
@@ -84,6 +84,7 @@ pub struct Bench {
 /// Runs the chosen cases, and gives each one's table to `show` as soon as it is done.
 pub async fn run(config: &Config, show: fn(&str)) -> Result<Results> {
     require(config.duration >= Duration::from_millis(10), "--duration must be at least 10ms")?;
+    require_fits("--duration", config.duration)?;
     let (suite, offered, cases) = Default::default();
     let mut bench = Bench { config: config.clone(), suite, show, offered, cases };
     let chosen = |suite: &&Suite| config.suite.is_none_or(|only| only == **suite);

@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::schedule::{Planned, Schedule, seeded, seeded_with};
+pub use self::schedule::{Schedule, seeded, seeded_with};
 use crate::run::{Micros, Workload};
 use crate::stack::node_name;
 use crate::{Error, Result, text};
@@ -76,7 +76,7 @@ impl Fault {
     ];
 
     /// Its name in `--faults`.
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Kill => "kill",
             Self::Pause => "pause",
@@ -90,38 +90,38 @@ impl Fault {
     }
 
     /// Whether it acts on the link between a node and its stores.
-    pub fn is_on_link(self) -> bool {
+    pub(crate) fn is_on_link(self) -> bool {
         matches!(self, Self::Partition | Self::Delay | Self::LostReply)
     }
 
     /// Whether it acts on a store.
-    pub fn is_on_store(self) -> bool {
+    pub(crate) fn is_on_store(self) -> bool {
         matches!(self, Self::StoreRestart | Self::Failover)
     }
 }
 
 impl Record {
-    /// The heads of [`Record::cells`].
-    pub const COLUMNS: [&str; 5] = ["at", "fault", "on", "for", "evidence"];
+    /// The heads of its cells.
+    pub(crate) const COLUMNS: [&str; 5] = ["at", "fault", "on", "for", "evidence"];
 
     /// The record as a row of a table.
-    pub fn cells(&self) -> Vec<String> {
+    pub(crate) fn cells(&self) -> Vec<String> {
         let (at, lasted) = (text::instant(self.began_us), text::span(self.length_us()));
         vec![at, self.fault.to_string(), self.victim(), lasted, self.evidence.clone()]
     }
 
     /// Who suffered it.
-    pub fn victim(&self) -> String {
+    pub(crate) fn victim(&self) -> String {
         self.node.map_or_else(|| "store".to_owned(), node_name)
     }
 
     /// How long it was in force.
-    pub fn length_us(&self) -> Micros {
+    pub(crate) fn length_us(&self) -> Micros {
         self.healed_us.saturating_sub(self.began_us)
     }
 
     /// What it did to its victim, as the rest of a sentence.
-    pub fn effect(&self) -> &'static str {
+    pub(crate) fn effect(&self) -> &'static str {
         match self.fault {
             Fault::Kill | Fault::StoreRestart => "is killed, and is down",
             Fault::Pause => "is frozen",

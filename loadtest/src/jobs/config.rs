@@ -7,7 +7,7 @@ use baton_common::url::{StoreKind, StoreUrl};
 use url::Url;
 
 use crate::Result;
-use crate::run::{Options, require};
+use crate::run::{Options, require, require_fits};
 use crate::text::flag_duration;
 
 const MOST_JOBS: i64 = 100_000;
@@ -64,6 +64,9 @@ impl Default for Config {
 
 impl Config {
     pub(super) fn validate(&self) -> Result<()> {
+        require_fits("--work", self.work)?;
+        require_fits("--every", self.every)?;
+        require_fits("--late", self.lateness())?;
         require(
             self.options.ttl >= Duration::from_secs(2),
             "--ttl must be at least 2s, as etcd's leases are",

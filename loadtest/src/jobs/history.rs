@@ -100,12 +100,10 @@ impl Saved {
 }
 
 impl Plan {
-    /// Every occurrence that must be accounted for, in order.
-    pub fn occurrences(&self) -> impl Iterator<Item = (usize, i64)> {
-        self.first_due_unix_us.iter().enumerate().flat_map(|(job, &first)| {
-            let instants = (first..=self.last_due_unix_us).step_by(self.every_us.max(1) as usize);
-            instants.map(move |due| (job, due))
-        })
+    /// How many occurrences of a job there are from the one at `due_unix_us` through an instant.
+    pub fn occurrences(&self, due_unix_us: i64, through_unix_us: i64) -> u64 {
+        let periods = through_unix_us.saturating_sub(due_unix_us).div_euclid(self.every_us);
+        (periods + 1).max(0) as u64
     }
 
     /// A wall-clock time on the run's clock.

@@ -5,6 +5,7 @@
 //! one that has stopped altogether shows as a timeline that stops, not as a violation.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use baton_scheduler::Client;
 use jiff::Timestamp;
@@ -77,8 +78,8 @@ impl Live {
 
     /// Judges the recent past, and says what happened in it.
     pub async fn examine(&self) -> Result<(Vec<Check>, Vec<Mark>)> {
-        let (now_us, every_us) = (Timestamp::now().as_microsecond(), self.plan.every_us);
-        let since_us = now_us - WINDOW_PERIODS * every_us;
+        let now_us = Timestamp::now().as_microsecond();
+        let since_us = window_start(&self.plan, now_us);
         self.starts.lock().retain(|start| start.due_unix_us >= since_us);
         // Records first: the witness notes a run before the scheduler can record its success.
         let mut records = ledger::read(&self.client, &self.witness.names).await?;
@@ -86,23 +87,32 @@ impl Live {
         let mut starts = self.starts.lock().clone();
         starts.retain(|start| start.due_unix_us >= since_us);
 
-        let mut plan = self.plan.clone();
-        for first in &mut plan.first_due_unix_us {
-            *first = (since_us + (*first - since_us).rem_euclid(every_us)).max(*first);
-        }
-        plan.last_due_unix_us = (now_us - 2 * every_us).min(settled_through(&plan, &records));
-        // One stuck job holds the horizon back for all, and then nothing new is being judged.
-        let patience_us = 2 * every_us + 3 * self.stack.run().options().ttl.as_micros() as i64;
-        let first_due_us = self.plan.first_due_unix_us.iter().copied().max().unwrap_or(now_us);
-        let is_stuck = plan.last_due_unix_us.max(first_due_us) < now_us - patience_us;
-        let saved = Saved { plan, starts, records, faults: self.stack.faults_so_far() };
-        let mut checks = check::checks(&saved);
-        if is_stuck {
-            checks.push(Check::unmade("the records are up to date", "a job has no recent result"));
-        }
+        let (plan, faults) = (self.plan.clone(), self.stack.faults_so_far());
+        let mut saved = Saved { plan, starts, records, faults };
+        let mut checks = checks_so_far(&mut saved, now_us, self.stack.run().options().ttl);
         judge::add_faults(&mut checks, &saved.faults);
         Ok((checks, marks(saved)))
     }
+}
+
+fn window_start(plan: &Plan, now_us: i64) -> i64 {
+    now_us - WINDOW_PERIODS * plan.every_us
+}
+
+/// Narrows the plan to what is in the window and has settled, and judges that.
+fn checks_so_far(saved: &mut Saved, now_us: i64, ttl: Duration) -> Vec<Check> {
+    let Saved { plan, records, .. } = saved;
+    let (since_us, every_us) = (window_start(plan, now_us), plan.every_us);
+    let all_begun_us = plan.first_due_unix_us.iter().copied().max().unwrap_or(now_us);
+    for first in &mut plan.first_due_unix_us {
+        *first = (since_us + (*first - since_us).rem_euclid(every_us)).max(*first);
+    }
+    plan.last_due_unix_us = (now_us - 2 * every_us).min(settled_through(plan, records));
+    // One stuck job holds the horizon back for all, and then nothing new is being judged.
+    let patience_us = 2 * every_us + 3 * ttl.as_micros() as i64;
+    let is_stuck = plan.last_due_unix_us.max(all_begun_us) < now_us - patience_us;
+    let stuck = || Check::unmade("the records are up to date", "a job has no recent result");
+    check::checks(saved).into_iter().chain(is_stuck.then(stuck)).collect()
 }
 
 /// The latest instant up to which the records of every job are final.
@@ -144,4 +154,28 @@ fn marks(Saved { mut starts, records, .. }: Saved) -> Vec<Mark> {
         outcome: record.state.in_words(),
     }));
     marks
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::jobs::check::tests::{SECOND, faultless};
+    use crate::verdict::Verdict::{self, Inconclusive, Pass};
+
+    /// The job's last result is that of second 3, and the TTL is 2 s.
+    fn verdict_at(second: i64, change: fn(&mut Saved)) -> Verdict {
+        let mut saved = faultless();
+        change(&mut saved);
+        Verdict::of(&checks_so_far(&mut saved, second * SECOND, Duration::from_secs(2)))
+    }
+
+    #[test]
+    fn a_job_with_no_result_for_three_ttls_makes_the_verdict_inconclusive() {
+        let gone_quiet = |_: &mut Saved| {};
+        assert_eq!([11, 12].map(|now| verdict_at(now, gone_quiet)), [Pass, Inconclusive]);
+        let never_ends = |run: &mut Saved| run.records[1].state = State::Running;
+        assert_eq!([9, 10].map(|now| verdict_at(now, never_ends)), [Pass, Inconclusive]);
+        let another_never_ran = |run: &mut Saved| run.plan.first_due_unix_us.push(SECOND);
+        assert_eq!([9, 10].map(|now| verdict_at(now, another_never_ran)), [Pass, Inconclusive]);
+    }
 }

@@ -18,7 +18,8 @@ use baton_scheduler::Client;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-pub use self::check::{STARTS_ONCE, examine};
+pub use self::check::STARTS_ONCE;
+pub(crate) use self::check::examine;
 pub use self::config::{Config, Strategy};
 use self::history::{PLAN, RECORDS, STARTS};
 use self::ledger::Ledger;
@@ -33,6 +34,8 @@ use crate::{Error, Result, judge};
 
 /// How long the scheduler gets, beyond two TTLs, to finish its records once the run is over.
 const SETTLING: Duration = Duration::from_secs(10);
+/// On a busy machine, a node can be slow to get its share of the jobs.
+const FIRST_RUN_WITHIN: Duration = Duration::from_secs(30);
 
 /// Runs the workload under the seeded faults of `config`.
 pub async fn run(config: &Config) -> Result<Summary> {
@@ -40,7 +43,7 @@ pub async fn run(config: &Config) -> Result<Summary> {
 }
 
 /// Runs the workload beside a script of faults, which can catch a node in the middle of a run.
-pub async fn run_with(
+async fn run_with(
     config: &Config,
     script: impl AsyncFnOnce(&Stack, &Trap) -> Result<()>,
 ) -> Result<Summary> {
@@ -52,7 +55,7 @@ pub async fn run_with(
     let names = Names::new(&scratch.name, setup::node_names(config, &client).await?);
     observe(config, &stack, &client, names, script).await?;
     drop(stack);
-    scratch.remove().await?;
+    drop(scratch);
     judge::conclude(run).await
 }
 
@@ -63,7 +66,7 @@ pub async fn killed_mid_run(options: Options) -> Result<Summary> {
     let config = Config { options: Options { duration, ..options }, ..Config::default() };
     run_with(&config, async |stack, trap| {
         tokio::time::sleep(config.every).await;
-        let caught = trap.catch(0).await;
+        let caught = trap.catch(0, FIRST_RUN_WITHIN).await;
         stack.inject(Fault::Kill, 0).await?;
         drop(caught);
         // It stays down until the others have had to take its jobs over.
@@ -76,7 +79,7 @@ pub async fn killed_mid_run(options: Options) -> Result<Summary> {
 }
 
 /// The article's scheduler, with one node's clock a little behind. It fails on every run.
-pub async fn textbook_with_late_node(options: Options) -> Result<Summary> {
+pub(crate) async fn textbook_with_late_node(options: Options) -> Result<Summary> {
     let duration = options.duration.or(Some(Duration::from_secs(3)));
     let options = Options { duration, ..options };
     run(&Config { strategy: Strategy::Textbook, jobs: 5, options, ..Config::default() }).await

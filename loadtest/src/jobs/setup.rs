@@ -43,7 +43,10 @@ pub(super) async fn stack(
     Client::connect(theirs).await.map_err(Error::setup)?;
     if config.attach {
         let names = Names::new(&scratch.name, Vec::new());
-        scratch.claim_jobs(theirs, (0..config.jobs as usize).map(|job| names.job(job)).collect());
+        let jobs: Vec<_> = (0..config.jobs as usize).map(|job| names.job(job)).collect();
+        let url = theirs.clone();
+        scratch
+            .on_drop(async move || Client::connect(&url).await?.remove_all(&jobs).await.map(drop));
         return Ok((unstarted, theirs.clone()));
     }
     let url = scratch.claim_prefix(theirs);
@@ -118,7 +121,7 @@ pub(super) async fn add_jobs(
             .collect(),
         every_us,
         last_due_unix_us: 0,
-        origin_unix_us: run.clock().to_unix(0),
+        origin_unix_us: run.clock().origin_unix_us(),
         nodes: names.nodes(),
         textbook: config.is_textbook(),
         late_us: micros(config.lateness()) as i64,

@@ -8,7 +8,7 @@ use clap::{ValueEnum, value_parser};
 
 use super::Mishap;
 use crate::Result;
-use crate::run::{Options, require};
+use crate::run::{Options, require, require_fits};
 use crate::stack::Backend;
 use crate::text::{flag_duration, flag_value, plural};
 
@@ -84,6 +84,7 @@ impl Default for Config {
 
 impl Config {
     pub(super) fn validate(&self) -> Result<()> {
+        require_fits("--work", self.work)?;
         require(self.options.ttl >= Duration::from_millis(50), "--ttl must be at least 50ms")?;
         let outlasts_lease =
             self.store() != Backend::Etcd || self.options.ttl >= Duration::from_secs(2);

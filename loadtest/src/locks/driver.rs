@@ -1,15 +1,17 @@
 //! Takes a node's task through one try at a lock, step by step, and records what it reports.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::net::TcpListener;
 
 use super::check::outcome;
 use super::counters::Counters;
-use super::history::{Answer, HOLDS, Hold};
+use super::history::{Answer, HOLDS, Hold, MISHAP_LOCK};
 use super::wire::{Order, Report, Wire};
 use crate::Result;
 use crate::run::{Micros, Run, Table, micros};
@@ -22,6 +24,7 @@ pub(super) struct Driver {
     holds: Table<Hold>,
     name_prefix: String,
     last_grant_us: AtomicU64,
+    last_seen_held: Mutex<BTreeSet<u32>>,
 }
 
 /// One task of a node. An error from any step means that the node is gone.
@@ -53,6 +56,7 @@ impl Driver {
             holds,
             name_prefix,
             last_grant_us: AtomicU64::new(0),
+            last_seen_held: Mutex::default(),
         })
     }
 
@@ -77,6 +81,11 @@ impl Driver {
         self.last_grant_us.load(Relaxed)
     }
 
+    /// The locks of the load that were refused to someone, and have not been granted since.
+    pub fn last_seen_held(&self) -> Vec<u32> {
+        self.last_seen_held.lock().iter().copied().filter(|&lock| lock != MISHAP_LOCK).collect()
+    }
+
     pub fn finish(&self) -> Result<()> {
         self.holds.finish()
     }
@@ -93,6 +102,9 @@ impl Turn<'_> {
         if report.answer == Answer::Granted {
             self.hold.valid_until_us = self.hold.valid_until_us.max(report.at_us);
             self.driver.counters.read(&mut self.hold);
+            self.driver.last_seen_held.lock().remove(&self.hold.lock);
+        } else if report.answer == Answer::Busy {
+            self.driver.last_seen_held.lock().insert(self.hold.lock);
         }
         Ok(report.answer)
     }

@@ -30,7 +30,7 @@ pub(super) struct Plan {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Hold {
     pub node: usize,
-    /// Which task of the load; none for a step of a mishap.
+    /// Which task of the load; none for a step of a mishap, or a closing try.
     pub task: Option<u32>,
     pub lock: u32,
     /// When the try was planned, which at a fixed rate can be before it was made.
@@ -64,6 +64,11 @@ pub(super) enum Answer {
 }
 
 impl Hold {
+    /// Whether it was made after the load, to see that the lock had come free. It is not work.
+    pub fn is_closing(&self) -> bool {
+        self.task.is_none() && self.lock != MISHAP_LOCK
+    }
+
     /// A grant can reach a frozen node after its lease has run out.
     pub fn was_ever_valid(&self) -> bool {
         self.valid_until_us > self.answered_us

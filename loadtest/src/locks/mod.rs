@@ -4,6 +4,7 @@
 //! The run assumes that its nodes are on this machine, and so share its monotonic clock.
 
 mod check;
+mod closing;
 mod config;
 mod counters;
 mod driver;
@@ -20,10 +21,10 @@ use std::sync::Arc;
 
 use baton_common::etcd::Etcd;
 
-pub use self::check::{
-    FAILOVER_OVERLAPS, FENCED_COUNTER, FENCED_REFUSALS, HOLDS_PER_TASK, LOG_WRITES, ONE_HOLDER,
-    UNFENCED_COUNTER, UNFENCED_LOSSES, examine, mishap_story,
+pub(crate) use self::check::{
+    FAILOVER_OVERLAPS, HOLDS_PER_TASK, LOG_WRITES, examine, mishap_story,
 };
+pub use self::check::{FENCED_REFUSALS, ONE_HOLDER, UNFENCED_COUNTER, UNFENCED_LOSSES};
 pub use self::config::{Config, Strategy, Wait};
 use self::driver::Driver;
 use self::history::{PLAN, Plan};
@@ -37,17 +38,9 @@ use crate::text::{flag_duration, flag_value};
 use crate::trap::{self, Trap};
 use crate::{Error, Result, judge};
 
-/// Runs the workload under the mishap and the seeded faults of `config`.
+/// Runs the workload under the mishap and the seeded faults of `config`. A fault on a node catches
+/// a holder between its last look at its guard and its write.
 pub async fn run(config: &Config) -> Result<Summary> {
-    run_with(config, trap::seeded).await
-}
-
-/// Runs the workload beside a script of faults, which starts when the mishap is over. The trap
-/// catches a holder between its last look at its guard and its write.
-pub async fn run_with(
-    config: &Config,
-    script: impl AsyncFnOnce(&Stack, &Trap) -> Result<()>,
-) -> Result<Summary> {
     config.validate()?;
     let (store, mishap) = (config.store(), config.staged());
     let mut options = config.options.clone();
@@ -60,13 +53,14 @@ pub async fn run_with(
     let trap = Trap::default();
     let faults = async |stack: &Stack| {
         mishap.play(&driver, stack, store).await?;
-        script(stack, &trap).await
+        trap::seeded(stack, &trap).await
     };
     let log_before = etcd_log_length(config, &stack).await;
     stack.during(faults, load::run(config, &driver, &trap)).await?;
     let log_after = etcd_log_length(config, &stack).await;
+    closing::run(&driver).await;
     drop(stack);
-    scratch.remove().await?;
+    drop(scratch);
 
     driver.finish()?;
     let plan = Plan {

@@ -5,13 +5,13 @@ use plotters::style::RGBColor;
 
 use super::charts::{self, Across, Bar, Line, Scale, seconds};
 use crate::faults::Record;
-use crate::judge::{Findings, Level, Span};
+use crate::judge::{Findings, Level};
 use crate::measures::{self, Kind, Measures, Outcome};
 use crate::stack::node_name;
 use crate::summary::{Summary, Tally};
+use crate::timeline::Timeline;
 use crate::{Result, text};
 
-const MOST_LANES: usize = 1024;
 const GREEN: RGBColor = RGBColor(0x05, 0x96, 0x69);
 const BLUE: RGBColor = RGBColor(0x25, 0x63, 0xeb);
 const AMBER: RGBColor = RGBColor(0xd9, 0x77, 0x06);
@@ -19,8 +19,6 @@ const PURPLE: RGBColor = RGBColor(0x93, 0x33, 0xea);
 const CYAN: RGBColor = RGBColor(0x08, 0x91, 0xb2);
 const RED: RGBColor = RGBColor(0xbe, 0x12, 0x3c);
 const GREY: RGBColor = RGBColor(0x94, 0xa3, 0xb8);
-/// Detail finer than this share of a chart's width is merged.
-const GRAIN: f64 = 1.0 / 800.0;
 
 #[derive(Template)]
 #[template(path = "run.html")]
@@ -50,9 +48,7 @@ impl<'a> Page<'a> {
         let latency_name = capitalized(findings.latency_name);
         let mut charts =
             vec![throughput(&time, measures)?, latency(&time, &latency_name, measures)?];
-        if !findings.timeline.is_empty() {
-            charts.push(timeline(&time, &findings.timeline)?);
-        }
+        charts.extend(timeline(&time, &findings.timeline)?);
         for level in &findings.levels {
             charts.push(stepped(&time, level)?);
         }
@@ -154,42 +150,29 @@ fn stepped(time: &Across<'_>, level: &Level) -> Result<Chart> {
 }
 
 /// Each outcome has a band of its own in every lane, so that a rare one is never painted over.
-fn timeline(time: &Across<'_>, spans: &[Span]) -> Result<Chart> {
-    let mut spans = spans.to_vec();
-    spans.sort_unstable_by_key(|span| (span.outcome, span.node, span.from_us));
-    let mut outcomes: Vec<_> = spans.iter().map(|span| span.outcome).collect();
+fn timeline(time: &Across<'_>, timeline: &Timeline) -> Result<Option<Chart>> {
+    let stretches = timeline.stretches();
+    if stretches.is_empty() {
+        return Ok(None);
+    }
+    let mut outcomes: Vec<_> = stretches.iter().map(|&(outcome, ..)| outcome).collect();
     outcomes.dedup();
-
-    let grain = (time.range.end - time.range.start) * GRAIN;
-    let clamp = |at: f64| at.clamp(time.range.start, time.range.end);
-    let mut bars: Vec<Bar> = Vec::new();
-    for span in &spans {
-        let from = clamp(seconds(span.from_us));
-        let to = clamp(seconds(span.to_us).max(from + 2.0 * grain));
-        let place = outcomes.partition_point(|other| *other < span.outcome) as f64;
+    let bars = stretches.into_iter().map(|(outcome, lane, when)| {
+        let place = outcomes.partition_point(|other| *other < outcome) as f64;
         let band = place / outcomes.len() as f64..(place + 1.0) / outcomes.len() as f64;
-        match bars.last_mut() {
-            Some(bar) if (bar.lane, &bar.band) == (span.node, &band) && from <= bar.seconds.end => {
-                bar.seconds.end = bar.seconds.end.max(to);
-            }
-            _ => {
-                let color = color(span.outcome, &outcomes);
-                bars.push(Bar { lane: span.node, seconds: from..to, band, color });
-            }
-        }
-    }
+        let seconds = seconds(when.start)..seconds(when.end);
+        Bar { lane, seconds, band, color: color(outcome, &outcomes) }
+    });
+    let bars: Vec<_> = bars.collect();
     let struck = time.faults.iter().filter_map(|fault| fault.node);
-    let last_lane = spans.iter().map(|span| span.node).chain(struck).max().unwrap_or_default();
-    if last_lane >= MOST_LANES {
-        return Err(crate::Error::History(format!("no run has a node numbered {last_lane}")));
-    }
+    let last_lane = bars.iter().map(|bar| bar.lane).chain(struck).max().unwrap_or_default();
     let lanes: Vec<_> = (0..=last_lane).map(node_name).collect();
     let key = |&outcome: &Outcome| (outcome.name.to_owned(), css(color(outcome, &outcomes)));
-    Ok(Chart {
+    Ok(Some(Chart {
         title: "Each node".to_owned(),
         legend: outcomes.iter().map(key).collect(),
         svg: charts::timeline(time, &lanes, &bars)?,
-    })
+    }))
 }
 
 /// Work is green, refusals are blue and failures are warm, in every report.

@@ -108,7 +108,7 @@ pub fn facts(summary: &Summary) -> String {
 }
 
 /// The faults that were injected, with their evidence.
-pub fn faults(summary: &Summary) -> String {
+fn faults(summary: &Summary) -> String {
     let rows = summary.faults.iter().map(crate::faults::Record::cells);
     table(&crate::faults::Record::COLUMNS, rows.collect(), usize::MAX)
 }

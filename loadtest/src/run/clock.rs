@@ -38,14 +38,9 @@ impl Clock {
         monotonic_us().saturating_sub(self.monotonic_origin_us)
     }
 
-    /// Places a wall-clock time on the run's time line; negative if it came before the run.
-    pub fn from_unix(&self, unix_us: i64) -> i64 {
-        unix_us - self.unix_origin_us
-    }
-
-    /// The wall-clock time of an instant of the run.
-    pub fn to_unix(&self, at: Micros) -> i64 {
-        self.unix_origin_us.saturating_add_unsigned(at)
+    /// The wall-clock time at which it read zero.
+    pub fn origin_unix_us(&self) -> i64 {
+        self.unix_origin_us
     }
 }
 

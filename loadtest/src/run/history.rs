@@ -13,7 +13,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Micros, Workload};
-use crate::{Error, Result, faults};
+use crate::timeline::MOST_NODES;
+use crate::{Error, Result, faults, text};
 
 /// The version of the run folder's layout.
 pub const FORMAT: u32 = 1;
@@ -128,7 +129,9 @@ impl History {
 
     /// Reads a whole table.
     pub fn load<Row: DeserializeOwned>(&self, name: &str) -> Result<Vec<Row>> {
-        self.rows(name)?.collect()
+        let mut rows = Vec::new();
+        self.rows(name)?.try_for_each(|row| keep(&mut rows, row?))?;
+        Ok(rows)
     }
 
     /// Saves a small document beside the tables.
@@ -171,7 +174,10 @@ impl History {
 
     /// The faults that were injected, in order.
     pub fn faults(&self) -> Result<Vec<faults::Record>> {
-        self.load("faults")
+        let faults: Vec<faults::Record> = self.load("faults")?;
+        let is_possible = |fault: &faults::Record| fault.node.is_none_or(|node| node < MOST_NODES);
+        self.require(faults.iter().all(is_possible), "a fault struck an impossible node")?;
+        Ok(faults)
     }
 
     fn file(&self, name: &str, extension: &str) -> PathBuf {
@@ -201,6 +207,19 @@ impl<Row> Clone for Table<Row> {
     fn clone(&self) -> Self {
         Self { writer: Arc::clone(&self.writer), row: PhantomData }
     }
+}
+
+/// Adds a row to a list. A history too large for memory is then an error, where `push` would abort.
+pub fn keep<Row>(rows: &mut Vec<Row>, row: Row) -> Result<()> {
+    if rows.len() == rows.capacity() {
+        // By a quarter, since doubling could leave half of a very large list unused.
+        rows.try_reserve_exact(rows.len() / 4 + 64).map_err(|_| {
+            let read = text::count(rows.len() as u64);
+            Error::Exhausted(format!("memory after {read} rows of the history"))
+        })?;
+    }
+    rows.push(row);
+    Ok(())
 }
 
 fn unusable(path: &Path, cause: impl std::fmt::Display) -> Error {

@@ -15,9 +15,9 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::clock::{Clock, Micros, micros};
 pub(crate) use self::history::LONGEST_US;
-pub use self::history::{FORMAT, History, Manifest, Table};
+pub use self::history::{FORMAT, History, Manifest, Table, keep};
 pub use self::options::Options;
-pub(crate) use self::options::{LONGEST_RUN, require};
+pub(crate) use self::options::{LONGEST_RUN, require, require_fits};
 use self::progress::Progress;
 use crate::Result;
 use crate::faults::{self, Fault, Schedule};
@@ -40,7 +40,7 @@ pub enum Workload {
 
 impl Workload {
     /// The subcommand that runs it.
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Sale => "sale",
             Self::Jobs => "jobs",
@@ -82,6 +82,7 @@ impl Run {
         let at_least = if faults.is_empty() { DEFAULT_DURATION } else { Duration::ZERO };
         let duration = options.duration.unwrap_or(at_least);
         let schedule = Schedule::draw(seed, &faults, options.nodes, options.ttl, duration);
+        require(schedule.length <= LONGEST_RUN, "these faults would take over 24h: lower --ttl")?;
 
         let clock = Clock::start();
         let mut words = vec![format!("loadtest {} {flags}", workload.name()).trim().to_owned()];
@@ -93,7 +94,7 @@ impl Run {
             seed,
             nodes: options.nodes,
             ttl_us: micros(options.ttl),
-            origin_unix_us: clock.to_unix(0),
+            origin_unix_us: clock.origin_unix_us(),
             max_p99_us: options.max_p99.map(micros),
             min_rate: options.min_rate,
             ..Manifest::default()
@@ -149,11 +150,6 @@ impl Run {
     /// Ends the load now.
     pub fn end(&self) {
         self.0.end.cancel();
-    }
-
-    /// Whether the load should stop.
-    pub fn is_ended(&self) -> bool {
-        self.0.end.is_cancelled()
     }
 
     /// Resolves when the load should stop.

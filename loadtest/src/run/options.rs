@@ -81,6 +81,11 @@ impl Options {
     }
 }
 
+/// Wrong usage, unless the value of `flag` would fit in a run.
+pub(crate) fn require_fits(flag: &str, span: Duration) -> Result<()> {
+    require(span <= LONGEST_RUN, &format!("{flag} must be at most 24h"))
+}
+
 /// Wrong usage, with this message, unless `holds`.
 pub(crate) fn require(holds: bool, message: &str) -> Result<()> {
     if holds { Ok(()) } else { Err(Error::Usage(message.to_owned())) }

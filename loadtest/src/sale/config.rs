@@ -7,14 +7,13 @@ use baton_seckill::Strategy;
 use url::Url;
 
 use super::drops;
-use super::history::Setup;
+use super::history::{MOST_ITEMS, Setup};
 use crate::Result;
 use crate::faults::Fault;
-use crate::run::{LONGEST_RUN, Options, require};
+use crate::run::{LONGEST_RUN, Options, require, require_fits};
 use crate::stack::{Backend, Launch};
 use crate::text::{flag_duration, flag_value, plural};
 
-pub(super) const MOST_ITEMS: u32 = 1_000_000;
 const AMPLE: u64 = 100_000_000;
 
 /// What to sell, to whom, and on which servers.
@@ -101,6 +100,7 @@ impl Default for Config {
 
 impl Config {
     pub(super) fn validate(&self) -> Result<()> {
+        require_fits("--work", self.work)?;
         require(self.stock <= 1_000_000_000_000, "--stock must be at most 1,000,000,000,000")?;
         require((1..=MOST_ITEMS).contains(&self.items), "--items must be from 1 to 1,000,000")?;
         require((0.0..=10.0).contains(&self.skew), "--skew must be from 0 to 10")?;

@@ -38,8 +38,8 @@ pub async fn with_paused_holder(strategy: Strategy, options: Options) -> Result<
             let holder = freeze_a_holder(stack).await?;
             sold_out(stack, (holder + 1) % config.options.nodes).await?;
             stack.heal().await?;
-            let answered = stack.run().answers();
-            while stack.run().answers() < answered + 25 {
+            let answered = stack.answers();
+            while stack.answers() < answered + 25 {
                 sleep(POLL).await;
             }
             Ok(())

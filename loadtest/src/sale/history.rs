@@ -14,6 +14,8 @@ pub const ITEMS: &str = "items";
 pub const ORDERS: &str = "orders";
 pub const NOTICES: &str = "notifications";
 
+pub const MOST_ITEMS: u32 = 1_000_000;
+
 /// The number given to a buyer or an item whose name this run never used.
 pub const STRANGER: u32 = u32::MAX;
 
@@ -101,6 +103,25 @@ impl Setup {
 
     pub fn stock_of(&self, item: u32) -> u64 {
         if item <= self.items { self.stock } else { self.drop_stock }
+    }
+}
+
+impl Try {
+    /// A request for one unit of the first item, sent on time, that has had no answer yet.
+    pub fn sent(purchase: u32, buyer: u32, sent_us: Micros) -> Self {
+        Self {
+            purchase,
+            buyer,
+            item: 1,
+            quantity: 1,
+            node: 0,
+            planned_us: sent_us,
+            sent_us,
+            done_us: sent_us,
+            status: 0,
+            answer: Answer::Unknown,
+            order: String::new(),
+        }
     }
 }
 

@@ -29,20 +29,8 @@ pub fn make_up(history: &History, purchases: u32) -> Result<()> {
             orders.push(&Order { item, buyer, quantity: 1, order: order.clone() });
             notices.push(&Notice { at_us: done_us, item, order: order.clone() });
         }
-        let (quantity, node, planned_us) = (1, random.u8(..3), sent_us);
-        tries.push(&Try {
-            purchase,
-            buyer,
-            item,
-            quantity,
-            node,
-            planned_us,
-            sent_us,
-            done_us,
-            status,
-            answer,
-            order,
-        });
+        let sent = Try::sent(purchase, buyer, sent_us);
+        tries.push(&Try { node: random.u8(..3), done_us, status, answer, order, ..sent });
     }
     tries.finish().and(orders.finish()).and(notices.finish())?;
 

@@ -15,20 +15,23 @@ mod made_up;
 mod shelf;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use baton_seckill::Strategy;
 use url::{Position, Url};
 
 use self::buyers::Buyers;
-pub use self::check::{NO_OVERSELL, examine};
+pub use self::check::NO_OVERSELL;
+pub(crate) use self::check::examine;
 pub use self::config::Config;
 pub use self::forced::with_paused_holder;
 use self::history::{SETUP, Setup};
 use self::inbox::Inbox;
 pub(crate) use self::made_up::make_up;
-use self::shelf::{Borrowed, Shelf};
+use self::shelf::Shelf;
 use crate::http::{Engine, Load, Target};
 use crate::run::{LONGEST_RUN, Run, Workload};
+use crate::scratch::Scratch;
 use crate::stack::Stack;
 use crate::summary::Summary;
 use crate::{Error, Result, faults, judge};
@@ -78,7 +81,7 @@ async fn on_private_servers(
     };
     let stack = Stack::start(run, &config.backends(), arguments).await?;
     let targets: Vec<Target> = stack.addrs().into_iter().map(Target::from).collect();
-    let shelf = Shelf::new(base_url(&targets[0]), Some(token), ITEM.to_owned(), setup);
+    let shelf = Shelf::new(base_url(&targets[0]), Some(&token), ITEM.to_owned(), setup);
     shelf.stock_up().await?;
 
     let setup = sell(config, &stack, &shelf, targets, script).await?;
@@ -100,12 +103,15 @@ async fn on_targets(
     for url in &config.target {
         targets.push(resolve(url).await?);
     }
-    let prefix = format!("loadtest-{:012x}-", fastrand::u64(..1 << 48));
-    let token = config.admin_token.clone();
-    let shelf =
-        Borrowed(Shelf::new(base_url(&targets[0]), token, prefix, config.setup(run.duration())));
-    shelf.0.stock_up().await?;
-    sell(config, &stack, &shelf.0, targets, script).await
+    let mut scratch = Scratch::new();
+    let shelf = || {
+        let (token, prefix) = (config.admin_token.as_deref(), format!("{}-", scratch.name));
+        Shelf::new(base_url(&targets[0]), token, prefix, config.setup(run.duration()))
+    };
+    let (shelf, to_clear) = (shelf(), shelf());
+    scratch.on_drop(async move || to_clear.remove().await);
+    shelf.stock_up().await?;
+    sell(config, &stack, &shelf, targets, script).await
 }
 
 /// Applies the load, then reads back what the server holds.
@@ -123,6 +129,10 @@ async fn sell(
     let engine = Engine::connect(&load).await?;
     let script = async |stack: &Stack| {
         script(stack).await?;
+        // On a busy machine a short run could be over before its first request.
+        while buyers.issued() == 0 {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
         if config.purchases().is_some() {
             run.ended().await;
         }
@@ -148,7 +158,7 @@ async fn resolve(url: &Url) -> Result<Target> {
     let reach = async {
         let addrs = url.socket_addrs(|| None)?;
         let connect = tokio::net::TcpStream::connect(&addrs[..]);
-        tokio::time::timeout(std::time::Duration::from_secs(10), connect).await??.peer_addr()
+        tokio::time::timeout(Duration::from_secs(10), connect).await??.peer_addr()
     };
     Ok(Target {
         addr: reach.await.map_err(|cause| Error::Setup(format!("cannot reach {url}: {cause}")))?,

@@ -20,17 +20,12 @@ const RECOVERY: Duration = Duration::from_secs(10);
 const MOST_READINGS: usize = 5;
 
 /// Items named `PREFIX1`, `PREFIX2` and so on.
-#[derive(Clone)]
 pub struct Shelf {
     base_url: String,
-    token: Option<String>,
     client: Client,
     pub prefix: String,
     pub setup: Setup,
 }
-
-/// Removes the items from someone else's server when dropped, so that Ctrl-C leaves none either.
-pub struct Borrowed(pub Shelf);
 
 #[derive(Deserialize)]
 struct Page {
@@ -49,8 +44,8 @@ struct Listed {
 }
 
 impl Shelf {
-    pub fn new(base_url: String, token: Option<String>, prefix: String, setup: Setup) -> Self {
-        Self { base_url, client: Client::new(token.as_deref()), token, prefix, setup }
+    pub fn new(base_url: String, token: Option<&str>, prefix: String, setup: Setup) -> Self {
+        Self { base_url, client: Client::new(token), prefix, setup }
     }
 
     pub async fn stock_up(&self) -> Result<()> {
@@ -183,19 +178,5 @@ impl Shelf {
 
     fn url(&self, item: u32) -> String {
         format!("{}/items/{}{item}", self.base_url, self.prefix)
-    }
-}
-
-impl Drop for Borrowed {
-    fn drop(&mut self) {
-        // The runtime that we are dropped on may be going away, and with it the client's connections.
-        let shelf = Shelf { client: Client::new(self.0.token.as_deref()), ..self.0.clone() };
-        let removal = std::thread::spawn(move || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            runtime.block_on(shelf.remove())
-        });
-        if let Ok(Err(error)) = removal.join() {
-            eprintln!("warning: items named {}* may be left: {error}", self.0.prefix);
-        }
     }
 }

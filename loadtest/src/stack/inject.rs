@@ -42,29 +42,18 @@ impl Stack {
         }
     }
 
-    /// Restarts a node gracefully with its wall clock ahead by `offset_ms`, until it is healed.
-    pub async fn skew(&self, node: usize, offset_ms: i64) -> Result<()> {
-        let victim = self.node(node)?;
-        self.begin(Fault::ClockSkew, node);
-        self.amend(|active| active.record.offset_us = offset_ms * 1_000);
-        victim.process().terminate().await?;
-        victim.start(offset_ms).await?;
-        self.saw(format!("it served again with its clock moved by {offset_ms} ms"));
-        Ok(())
-    }
-
     /// Cuts the first store's replica off, so that the next failover promotes stale data.
-    pub async fn stall_replication(&self) -> Result<()> {
+    pub(crate) async fn stall_replication(&self) -> Result<()> {
         pick(self.stores.iter().collect(), 0)?.stall_replication().await
     }
 
     /// The faults in force.
-    pub fn in_force(&self) -> Vec<Record> {
+    pub(crate) fn in_force(&self) -> Vec<Record> {
         self.active.lock().iter().map(|active| active.record.clone()).collect()
     }
 
     /// Every fault up to now. Those in force count as healed this instant.
-    pub fn faults_so_far(&self) -> Vec<Record> {
+    pub(crate) fn faults_so_far(&self) -> Vec<Record> {
         let healed_us = self.run.clock().now();
         let in_force = self.in_force().into_iter().map(|record| Record { healed_us, ..record });
         self.run.healed_faults().into_iter().chain(in_force).collect()
@@ -76,7 +65,7 @@ impl Stack {
     }
 
     /// Undoes the faults on one node, and leaves the others in force.
-    pub async fn heal_node(&self, node: usize) -> Result<()> {
+    pub(crate) async fn heal_node(&self, node: usize) -> Result<()> {
         self.heal_where(|active| active.record.node == Some(node)).await
     }
 
@@ -118,6 +107,17 @@ impl Stack {
             }
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
+        Ok(())
+    }
+
+    /// Restarts a node gracefully with its wall clock ahead by `offset_ms`, until it is healed.
+    async fn skew(&self, node: usize, offset_ms: i64) -> Result<()> {
+        let victim = self.node(node)?;
+        self.begin(Fault::ClockSkew, node);
+        self.amend(|active| active.record.offset_us = offset_ms * 1_000);
+        victim.process().terminate().await?;
+        victim.start(offset_ms).await?;
+        self.saw(format!("it served again with its clock moved by {offset_ms} ms"));
         Ok(())
     }
 

@@ -39,7 +39,7 @@ impl Stack {
     /// `arguments` gives what follows `loadtest node`, at each start and restart. The run's faults
     /// decide the shape: stores are replicated only for `failover`, and nodes get proxies only for
     /// a fault on their link. A script that forces one of those must name it in the options too.
-    pub async fn start(
+    pub(crate) async fn start(
         run: &Run,
         backends: &[Backend],
         arguments: impl Fn(&Launch) -> Vec<String> + Send + Sync + 'static,
@@ -75,15 +75,20 @@ impl Stack {
     }
 
     /// No stores and no nodes, for a run against servers that someone else started.
-    pub fn external(run: &Run) -> Result<Self> {
+    pub(crate) fn external(run: &Run) -> Result<Self> {
         let message = "--faults strikes only servers that loadtest starts: drop it, or the URL";
         require(run.faults().is_empty(), message)?;
         Ok(Self::empty(run))
     }
 
     /// The run that this stack serves.
-    pub fn run(&self) -> &Run {
+    pub(crate) fn run(&self) -> &Run {
         &self.run
+    }
+
+    /// How many operations so far were real work or true refusals.
+    pub fn answers(&self) -> u64 {
+        self.run.answers()
     }
 
     /// The direct URL of a store, in the order they were asked for.
@@ -97,23 +102,23 @@ impl Stack {
     }
 
     /// The sum of a node's samples of one metric, over all labels.
-    pub async fn gauge(&self, node: usize, metric: &str) -> Result<f64> {
+    pub(crate) async fn gauge(&self, node: usize, metric: &str) -> Result<f64> {
         metric_at(&self.client, self.node(node)?.launch.listen, metric).await
     }
 
     /// Whether a node says that it can work.
-    pub async fn is_ready(&self, node: usize) -> bool {
+    pub(crate) async fn is_ready(&self, node: usize) -> bool {
         let Ok(node) = self.node(node) else { return false };
         node::is_ready(&self.client, node.launch.listen).await
     }
 
     /// All that a node has logged.
-    pub fn log(&self, node: usize) -> String {
+    pub(crate) fn log(&self, node: usize) -> String {
         self.node(node).map(Node::log).unwrap_or_default()
     }
 
     /// The nodes that are dead with no fault to explain it, and their last words.
-    pub fn crashes(&self) -> Vec<String> {
+    pub(crate) fn crashes(&self) -> Vec<String> {
         let faults = self.in_force();
         let is_untouched = |node: &&Node| faults.iter().all(|f| f.node != Some(node.launch.index));
         self.nodes.iter().filter(is_untouched).filter_map(Node::obituary).collect()
@@ -121,9 +126,9 @@ impl Stack {
 
     /// Runs `load` beside a `script` of faults, then heals everything.
     ///
-    /// The run ends once its duration is up and the script is done, or sooner if the script calls
-    /// [`Run::end`] or the load returns. The load must return when the run has ended.
-    pub async fn during<T>(
+    /// The run ends once its duration is up and the script is done, or sooner if the load
+    /// returns. The load must return when the run has ended.
+    pub(crate) async fn during<T>(
         &self,
         script: impl AsyncFnOnce(&Stack) -> Result<()>,
         load: impl Future<Output = Result<T>>,

@@ -33,7 +33,7 @@ pub struct Launch {
 
 /// The name of node number `index`.
 pub fn node_name(index: usize) -> String {
-    format!("node-{}", index + 1)
+    format!("node-{}", index.saturating_add(1))
 }
 
 /// The command `loadtest node ARGS...`.

@@ -3,7 +3,7 @@
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
-use baton_loadtest::sale;
+use baton_loadtest::{Fault, sale};
 use baton_testbed::{Signal, eventually, temp_dir};
 use nix::sys::signal::kill;
 use parking_lot::Mutex;
@@ -64,7 +64,7 @@ async fn no_server_outlives_a_panic_even_if_it_is_frozen() {
     let run = sale::run_with(&config, async |stack| {
         let redis = stack.store_url(0).trim_start_matches("redis://").parse().unwrap();
         addrs.lock().extend(stack.addrs().into_iter().chain([redis]));
-        stack.inject(baton_loadtest::faults::Fault::Pause, 0).await?;
+        stack.inject(Fault::Pause, 0).await?;
         panic!("on purpose");
     });
     let unwound = futures_util::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(run));

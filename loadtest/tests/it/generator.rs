@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use baton_loadtest::verdict::Verdict;
+use baton_loadtest::Verdict;
 use baton_testbed::{Process, Signal, eventually, temp_dir};
 
 use crate::stub::{Flaw, Stub};

@@ -1,7 +1,6 @@
 //! `loadtest jobs`, against real etcd and real scheduler nodes.
 
-use baton_loadtest::jobs;
-use baton_loadtest::verdict::Verdict;
+use baton_loadtest::{Verdict, jobs};
 use baton_scheduler::{Action, Client, Job, Schedule};
 use baton_testbed::{Etcd, Process, eventually, temp_dir};
 
@@ -33,7 +32,7 @@ fn the_textbook_scheduler_repeats_jobs_on_its_late_node() {
 
 #[test]
 fn a_run_in_which_nothing_falls_due_is_inconclusive() {
-    loadtest("jobs --nodes 1 --jobs 1 --every 1h --late 10s --duration 100ms").exits(3);
+    loadtest("jobs --nodes 1 --jobs 1 --every 1h --late 10m --duration 100ms").exits(3);
 }
 
 #[tokio::test]
@@ -88,6 +87,8 @@ async fn attaching_tests_running_nodes_and_removes_only_its_own_jobs() {
 fn wrong_usage_names_its_cause() {
     for (flags, cause) in [
         ("--every 1ms", "at least 10ms"),
+        ("--every 3days", "--every must be at most 24h"),
+        ("--ttl 12h --faults all", "would take over 24h"),
         ("--jobs 0", "--jobs"),
         ("--attach", "--witness-url"),
         ("--etcd redis://127.0.0.1:1", "must start with etcd://"),

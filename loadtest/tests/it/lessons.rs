@@ -1,8 +1,24 @@
 //! `loadtest lesson`. Playing all eleven takes minutes, so `make check-lessons` does that.
 
-use baton_loadtest::lesson::LESSONS;
+use serde::Deserialize;
 
 use crate::support::loadtest;
+
+#[derive(Deserialize)]
+struct Lesson {
+    title: String,
+    page: String,
+    steps: Vec<Step>,
+}
+
+#[derive(Deserialize)]
+struct Step {
+    command: String,
+}
+
+fn lessons() -> [Lesson; 11] {
+    serde_json::from_str(&loadtest("lesson --json").exits(0).stdout).unwrap()
+}
 
 fn read(beside_the_pages: &str) -> String {
     let pages = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/lessons");
@@ -12,9 +28,9 @@ fn read(beside_the_pages: &str) -> String {
 #[test]
 fn every_lesson_is_listed_and_its_page_has_the_commands_that_it_plays() {
     let listed = loadtest("lesson").exits(0).stdout;
-    for lesson in &LESSONS {
-        assert!(listed.contains(lesson.title));
-        let page = read(lesson.page);
+    for lesson in lessons() {
+        assert!(listed.contains(&lesson.title));
+        let page = read(&lesson.page);
         for step in lesson.steps {
             assert!(page.contains(&format!("loadtest {}\n", step.command)), "{}", step.command);
         }
@@ -25,8 +41,8 @@ fn every_lesson_is_listed_and_its_page_has_the_commands_that_it_plays() {
 #[test]
 fn the_code_that_a_page_quotes_is_the_real_code() {
     let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
-    for lesson in &LESSONS {
-        let page = read(lesson.page);
+    for lesson in lessons() {
+        let page = read(&lesson.page);
         let parts: Vec<_> = page.split("):\n\n```").collect();
         assert!(parts.len() > 1, "{} quotes no code", lesson.page);
         for pair in parts.windows(2) {

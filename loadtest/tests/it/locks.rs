@@ -1,7 +1,7 @@
 //! `loadtest locks`, against every real store.
 
+use baton_loadtest::Summary;
 use baton_loadtest::locks::{FENCED_REFUSALS, ONE_HOLDER, UNFENCED_COUNTER, UNFENCED_LOSSES};
-use baton_loadtest::summary::Summary;
 use baton_testbed::{Etcd, Login, Redis, Security, ZooKeeper};
 
 use crate::support::{in_background, keys_in_etcd, loadtest, violated};
@@ -13,7 +13,7 @@ fn run(flags: &str, code: i32) -> Summary {
 
 #[test]
 fn a_pause_loses_updates_only_on_the_unfenced_counter() {
-    let summary = run("--backend redis --ttl 1s --names 1 --faults pause", 0);
+    let summary = run("--backend redis --ttl 1s --mishap freeze --duration 100ms", 0);
     assert_ne!(summary.fact(UNFENCED_LOSSES).unwrap(), "0");
     assert_ne!(summary.fact(FENCED_REFUSALS).unwrap(), "0");
 }
@@ -36,7 +36,7 @@ fn zookeeper_holds_under_faults() {
 #[test]
 fn each_textbook_lock_is_caught_by_its_own_mishap() {
     for (strategy, caught_by) in [
-        ("plain-delete --ttl 1s", ONE_HOLDER),
+        ("plain-delete", ONE_HOLDER),
         ("no-renewal --ttl 500ms", UNFENCED_COUNTER),
         ("lease-per-lock", UNFENCED_COUNTER),
         ("zk-recipe", ONE_HOLDER),

@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use baton_loadtest::faults::Fault;
-use baton_loadtest::run::Options;
 use baton_loadtest::sale::{self, Strategy};
-use baton_loadtest::verdict::Verdict;
+use baton_loadtest::{Fault, Options, Verdict};
 use baton_testbed::temp_dir;
 
 use crate::support::{loadtest, options, violated};
@@ -51,7 +49,7 @@ fn faults_that_come_after_the_sell_out_prove_nothing() {
         sale::Config { stock: 1, rate: Some(50.0), connections: 1, options, ..Default::default() };
     let summary =
         tokio::runtime::Runtime::new().unwrap().block_on(sale::run_with(&config, async |stack| {
-            baton_testbed::eventually("a sale", async || stack.run().answers() > 0).await;
+            baton_testbed::eventually("a sale", async || stack.answers() > 0).await;
             tokio::time::sleep(Duration::from_secs(2)).await;
             stack.strike(Fault::Pause, 0, Duration::from_millis(100)).await
         }));

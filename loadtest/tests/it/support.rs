@@ -3,10 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use baton_loadtest::report::terminal;
-use baton_loadtest::run::Options;
-use baton_loadtest::summary::Summary;
-use baton_loadtest::verdict::Status;
+use baton_loadtest::{Options, Status, Summary};
 use tempfile::TempDir;
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_loadtest");
@@ -57,7 +54,7 @@ impl Ran {
     /// Asserts the exit code, and shows all the output if it is another.
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
-        let shown = serde_json::from_str(&self.stdout).map(|summary| terminal::summary(&summary));
+        let shown = serde_json::from_str(&self.stdout).map(|summary: Summary| summary.to_string());
         assert_eq!(self.code, code, "{}\n{}", shown.as_ref().unwrap_or(&self.stdout), self.stderr);
         self
     }

@@ -1,6 +1,6 @@
 //! The checks that hold the scheduler's own records against the schedule and the witness.
 
-use super::{Evidence, occurrence};
+use super::{Evidence, Stretch, occurrence};
 use crate::jobs::history::{RunRecord, Start, State};
 use crate::text;
 use crate::verdict::{Check, Counterexample, Status};
@@ -10,19 +10,18 @@ pub(super) fn all_accounted_for(run: &Evidence) -> Check {
     const NAME: &str = "every due occurrence is accounted for";
     let mut check = Check::new(NAME);
     let (mut examined, mut unseen) = (0, 0);
-    for (job, due) in run.plan.occurrences() {
-        examined += 1;
-        let gap = match run.covering(job, due) {
-            Some(record) if record.state == State::Running => "is still recorded as running",
-            Some(record) => {
-                let failed = matches!(record.state, State::Failed | State::TimedOut);
-                unseen += u64::from(failed && run.first_start(job, due).is_none());
+    for Stretch { job, due_unix_us: due, count, state, has_started } in run.stretches() {
+        examined += count;
+        let gap = match state {
+            Some(State::Running) => "is still recorded as running",
+            None if !has_started => "never started and has no record",
+            Some(State::Failed | State::TimedOut) if !has_started => {
+                unseen += count;
                 continue;
             }
-            None if run.first_start(job, due).is_some() => continue,
-            None => "never started and has no record",
+            _ => continue,
         };
-        check.violated(|| {
+        check.violated_times(count, || {
             Counterexample::new(format!("{} {gap}", occurrence(job, due))).step(
                 run.plan.at(due),
                 format!("job-{job}"),
@@ -59,9 +58,9 @@ pub(super) fn records_agree(run: &Evidence) -> Check {
             });
         }
     }
-    for record in run.records.values().filter(|record| in_time(record.due_unix_us)) {
+    for record in run.records.iter().filter(|record| in_time(record.due_unix_us)) {
         let (job, due) = (record.job, record.due_unix_us);
-        if record.state == State::Succeeded && run.first_start(job, due).is_none() {
+        if record.state == State::Succeeded && !run.has_started(job, due) {
             check.violated(|| {
                 let title =
                     format!("{} is recorded as succeeded but never started", occurrence(job, due));

@@ -2,16 +2,16 @@
 //!
 //! The promise is that each attempt starts at most once and every due occurrence is accounted
 //! for. So a run recorded as lost may have started once or not at all, and may even start late.
+//!
+//! Time and memory follow the number of starts and records, however many occurrences were skipped.
 
 mod accounts;
 mod starts;
 #[cfg(test)]
-mod tests;
-
-use std::collections::BTreeMap;
+pub(super) mod tests;
 
 use super::history::{Attempt, Plan, RunRecord, Saved, Start, State};
-use crate::judge::{Findings, Span};
+use crate::judge::Findings;
 use crate::measures::{Measures, Outcome};
 use crate::run::History;
 use crate::stack::node_name;
@@ -30,27 +30,29 @@ const SKIPPED: &str = "recorded as skipped";
 
 /// Reads a saved run and makes every check.
 pub fn examine(history: &History) -> Result<Findings> {
-    let saved = Saved::load(history)?;
-    let (plan, evidence) = (&saved.plan, Evidence::new(&saved));
-    let mut measures = Measures::new(&history.manifest()?);
-    let mut timeline = Vec::new();
+    let mut saved = Saved::load(history)?;
+    let evidence = Evidence::new(&mut saved);
+    let plan = evidence.plan;
+    let mut findings = Findings::new(title(plan), "lateness", Measures::new(&history.manifest()?));
     for repeats in evidence.starts.chunk_by(|a, b| a.attempt() == b.attempt()) {
         for (nth, start) in repeats.iter().enumerate() {
             let outcome = if nth == 0 { RAN } else { REPEATED };
-            let (node, from_us, to_us) = (start.node, start.began_us, start.ended_us);
-            measures.record(outcome, from_us, start.late_us.max(0) as u64);
-            timeline.push(Span { node, from_us, to_us, outcome });
+            findings.measures.record(outcome, start.began_us, start.late_us.max(0) as u64);
+            findings.timeline.mark(start.node, outcome, start.began_us..=start.ended_us)?;
         }
     }
-
-    let mut findings = Findings::new(title(plan), "lateness", measures);
     findings.checks = evidence.checks();
-    findings.timeline = timeline;
-    findings.facts.push((DUE.into(), text::count(plan.occurrences().count() as u64)));
-    for (name, state) in [(LOST, State::Lost), (SKIPPED, State::Skipped)] {
-        let records = plan.occurrences().filter_map(|(job, due)| evidence.covering(job, due));
-        let count = records.filter(|record| record.state == state).count();
-        findings.facts.extend((!plan.textbook).then(|| (name.into(), text::count(count as u64))));
+
+    let (mut due, mut lost, mut skipped) = (0, 0, 0);
+    for Stretch { count, state, .. } in evidence.stretches() {
+        due += count;
+        lost += if state == Some(State::Lost) { count } else { 0 };
+        skipped += if state == Some(State::Skipped) { count } else { 0 };
+    }
+    let fact = |(name, count): (&str, u64)| (name.to_owned(), text::count(count));
+    findings.facts.push(fact((DUE, due)));
+    if !plan.textbook {
+        findings.facts.extend([(LOST, lost), (SKIPPED, skipped)].map(fact));
     }
     let names = plan.nodes.iter().enumerate().map(|(index, name)| (node_name(index), name));
     let attached = names.filter(|(lane, name)| lane != *name);
@@ -66,7 +68,7 @@ pub fn examine(history: &History) -> Result<Findings> {
 }
 
 /// Makes every check, of a history that is in memory.
-pub(super) fn checks(saved: &Saved) -> Vec<Check> {
+pub(super) fn checks(saved: &mut Saved) -> Vec<Check> {
     Evidence::new(saved).checks()
 }
 
@@ -75,18 +77,34 @@ struct Evidence<'a> {
     plan: &'a Plan,
     faults: &'a [faults::Record],
     /// By attempt, then by time.
-    starts: Vec<&'a Start>,
-    /// The last thing that the scheduler said of each attempt.
-    records: BTreeMap<Attempt, &'a RunRecord>,
+    starts: &'a [Start],
+    /// By attempt: the last thing that the scheduler said of each.
+    records: &'a [RunRecord],
+}
+
+/// Occurrences of one job in a row, of which the same is known.
+struct Stretch {
+    job: usize,
+    /// The first of them.
+    due_unix_us: i64,
+    count: u64,
+    /// What the record that covers them says, if there is one.
+    state: Option<State>,
+    has_started: bool,
 }
 
 impl<'a> Evidence<'a> {
-    fn new(saved: &'a Saved) -> Self {
-        let mut starts: Vec<_> = saved.starts.iter().collect();
-        starts.sort_by_key(|start| (start.attempt(), start.began_us));
-        let mut records = BTreeMap::new();
-        records.extend(saved.records.iter().map(|record| (record.attempt(), record)));
-        Self { plan: &saved.plan, faults: &saved.faults, starts, records }
+    fn new(Saved { plan, starts, records, faults }: &'a mut Saved) -> Self {
+        starts.sort_unstable_by_key(|start| (start.attempt(), start.began_us));
+        records.sort_by_key(RunRecord::attempt);
+        records.dedup_by(|later, earlier| {
+            let is_the_same = later.attempt() == earlier.attempt();
+            if is_the_same {
+                std::mem::swap(later, earlier);
+            }
+            is_the_same
+        });
+        Self { plan, faults, starts, records }
     }
 
     fn checks(&self) -> Vec<Check> {
@@ -100,18 +118,49 @@ impl<'a> Evidence<'a> {
         ]
     }
 
-    /// The record that speaks for an occurrence: its own, or that of a stretch it was skipped in.
-    fn covering(&self, job: usize, due_unix_us: i64) -> Option<&'a RunRecord> {
-        let earlier = (job, i64::MIN, 0)..=(job, due_unix_us, u32::MAX);
-        let (_, record) = self.records.range(earlier).next_back()?;
-        (record.through_unix_us >= due_unix_us).then_some(record)
+    /// Every occurrence that must be accounted for, in order.
+    fn stretches(&self) -> impl Iterator<Item = Stretch> {
+        self.plan.first_due_unix_us.iter().enumerate().flat_map(move |(job, &first)| {
+            std::iter::successors(self.stretch_from(job, first), move |before| {
+                let length_us = self.plan.every_us.checked_mul(before.count as i64)?;
+                self.stretch_from(job, before.due_unix_us.checked_add(length_us)?)
+            })
+        })
     }
 
-    fn first_start(&self, job: usize, due_unix_us: i64) -> Option<&'a Start> {
-        let found = self
-            .starts
-            .binary_search_by_key(&(job, due_unix_us), |start| (start.job, start.due_unix_us));
-        found.ok().map(|index| self.starts[index])
+    /// It lasts until its record ends, or something else is recorded or started.
+    fn stretch_from(&self, job: usize, due_unix_us: i64) -> Option<Stretch> {
+        let here = (job, due_unix_us, u32::MAX);
+        let next_record = self.records.get(self.records.partition_point(|it| it.attempt() <= here));
+        let next_start = self.starts.get(self.starts.partition_point(|it| it.attempt() <= here));
+        let next =
+            next_record.map(RunRecord::attempt).into_iter().chain(next_start.map(Start::attempt));
+        let before_next = next.filter(|next| next.0 == job).map(|(_, due, _)| due - 1);
+
+        let (record, has_started) =
+            (self.covering(job, due_unix_us), self.has_started(job, due_unix_us));
+        let ends = before_next
+            .chain(record.map(|record| record.through_unix_us))
+            .chain(has_started.then_some(due_unix_us));
+        let count =
+            self.plan.occurrences(due_unix_us, ends.fold(self.plan.last_due_unix_us, i64::min));
+        let state = record.map(|record| record.state);
+        (count > 0).then_some(Stretch { job, due_unix_us, count, state, has_started })
+    }
+
+    /// The record that speaks for an occurrence: its own, or that of a stretch it was skipped in.
+    fn covering(&self, job: usize, due_unix_us: i64) -> Option<&'a RunRecord> {
+        let later =
+            self.records.partition_point(|it| (it.job, it.due_unix_us) <= (job, due_unix_us));
+        self.records[..later].last().filter(|it| it.job == job && it.through_unix_us >= due_unix_us)
+    }
+
+    fn record_of(&self, attempt: Attempt) -> Option<&'a RunRecord> {
+        self.records.get(self.records.binary_search_by_key(&attempt, RunRecord::attempt).ok()?)
+    }
+
+    fn has_started(&self, job: usize, due_unix_us: i64) -> bool {
+        self.starts.binary_search_by_key(&(job, due_unix_us), |it| (it.job, it.due_unix_us)).is_ok()
     }
 }
 

@@ -1,7 +1,7 @@
 //! The checks on what the witness saw start.
 
 use super::{Evidence, STARTS_ONCE, occurrence};
-use crate::faults::Fault;
+use crate::faults::{Fault, Record};
 use crate::jobs::history::{Start, State};
 use crate::verdict::{Check, Counterexample, Status};
 
@@ -9,7 +9,7 @@ use crate::verdict::{Check, Counterexample, Status};
 pub(super) fn once(run: &Evidence) -> Check {
     let mut check = Check::new(STARTS_ONCE);
     for pair in run.starts.windows(2) {
-        let (first, again) = (pair[0], pair[1]);
+        let (first, again) = (&pair[0], &pair[1]);
         if (first.job, first.due_unix_us) == (again.job, again.due_unix_us) {
             check.violated(|| {
                 let title = format!("{} started twice", name(first));
@@ -29,7 +29,7 @@ pub(super) fn once(run: &Evidence) -> Check {
 /// A node may be early by as much as its clock was set forward, and no more.
 pub(super) fn never_early(run: &Evidence) -> Check {
     let mut check = Check::new("no run starts early");
-    for start in &run.starts {
+    for start in run.starts.iter().filter(|start| start.late_us < 0) {
         let skews = run.faults.iter().filter(|fault| {
             // A request sent just before the clock was mended can arrive after it.
             let felt = fault.began_us..=fault.healed_us.saturating_add_signed(fault.offset_us);
@@ -57,7 +57,7 @@ pub(super) fn no_overlap(run: &Evidence) -> Check {
     const NAME: &str = "runs of a job on live nodes never overlap";
     let (mut check, mut is_in_doubt) = (Check::new(NAME), false);
     let mut runs: Vec<_> = run.starts.iter().filter(|start| !is_excused(run, start)).collect();
-    runs.sort_by_key(|start| (start.job, start.began_us));
+    runs.sort_unstable_by_key(|start| (start.job, start.began_us, start.ended_us));
     for pair in runs.windows(2) {
         let (first, next) = (pair[0], pair[1]);
         let overlap = first.job == next.job && next.began_us < first.ended_us;
@@ -94,7 +94,7 @@ pub(super) fn tokens_rise(run: &Evidence) -> Check {
     }
     let mut check = Check::new(NAME);
     for pair in run.starts.windows(2) {
-        let (first, next) = (pair[0], pair[1]);
+        let (first, next) = (&pair[0], &pair[1]);
         if first.job == next.job && first.attempt() != next.attempt() && next.token <= first.token {
             check.violated(|| {
                 let title = format!("the token of job-{} did not rise", first.job);
@@ -115,16 +115,17 @@ pub(super) fn tokens_rise(run: &Evidence) -> Check {
 
 /// The scheduler's word that a node was dead counts only if a fault had reached that node.
 fn is_excused(run: &Evidence, start: &Start) -> bool {
-    let was_struck = run.faults.iter().any(|fault| {
+    let struck_it = |fault: &Record| {
         fault.node.is_none_or(|node| node == start.node)
             && fault.began_us <= start.ended_us
             && fault.healed_us >= run.plan.at(start.due_unix_us)
-    });
-    was_struck && (was_given_up(run, start) || !run.records.contains_key(&start.attempt()))
+    };
+    (was_given_up(run, start) || run.record_of(start.attempt()).is_none())
+        && run.faults.iter().any(struck_it)
 }
 
 fn was_given_up(run: &Evidence, start: &Start) -> bool {
-    let record = run.records.get(&start.attempt());
+    let record = run.record_of(start.attempt());
     !start.answered || record.is_some_and(|record| record.state != State::Succeeded)
 }
 

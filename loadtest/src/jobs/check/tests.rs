@@ -2,10 +2,10 @@ use super::*;
 use crate::faults::Fault;
 use crate::verdict::Status;
 
-const SECOND: i64 = 1_000_000;
+pub const SECOND: i64 = 1_000_000;
 
 /// One job, due at 1 s, 2 s and 3 s, that node-1 ran on time and recorded.
-fn faultless() -> Saved {
+pub fn faultless() -> Saved {
     let plan = Plan {
         first_due_unix_us: vec![SECOND],
         every_us: SECOND,
@@ -71,7 +71,7 @@ fn fault(fault: Fault, node: usize, offset_us: i64) -> faults::Record {
 fn check(change: impl FnOnce(&mut Saved), expected: &[&str]) {
     let mut saved = faultless();
     change(&mut saved);
-    let checks = Evidence::new(&saved).checks();
+    let checks = checks(&mut saved);
     let failed = checks.iter().filter(|check| check.status == Status::Violated);
     assert_eq!(failed.map(|check| check.name.as_str()).collect::<Vec<_>>(), expected);
 }
@@ -100,7 +100,7 @@ fn the_schedulers_own_excuses_make_no_pass() {
     let unmade = |change: fn(&mut Saved)| {
         let mut saved = faultless();
         change(&mut saved);
-        let checks = Evidence::new(&saved).checks().into_iter();
+        let checks = checks(&mut saved).into_iter();
         checks
             .filter(|check| check.status == Status::Unmade)
             .map(|check| check.name)
@@ -151,6 +151,18 @@ fn a_skipped_stretch_accounts_for_what_it_covers_and_no_more() {
     };
     check(skip_through(3), &[]);
     check(skip_through(2), &[ACCOUNTED]);
+}
+
+/// Looking at each occurrence in turn would take hours.
+#[test]
+fn a_long_silence_or_skip_is_counted_without_a_walk_through_it() {
+    const DUE: i64 = 100_000_000_000;
+    let mut saved = faultless();
+    saved.plan.last_due_unix_us = DUE * SECOND;
+    let skipped = RunRecord { state: State::Skipped, ..record(&start(10)) };
+    saved.records.push(RunRecord { through_unix_us: (DUE - 5) * SECOND, ..skipped });
+    let check = accounts::all_accounted_for(&Evidence::new(&mut saved));
+    assert_eq!((check.examined, check.violations), (DUE as u64, 6 + 5));
 }
 
 #[test]

@@ -1,9 +1,10 @@
 //! The checks on what the lock told its holders.
 
-use super::{ONE_HOLDER, by_lock, story};
+use super::{NONE_STUCK, ONE_HOLDER, by_lock, story};
 use crate::faults;
-use crate::locks::history::{Hold, Plan};
-use crate::verdict::Check;
+use crate::locks::history::{Answer, Hold, Plan};
+use crate::stack::node_name;
+use crate::verdict::{Check, Counterexample};
 
 /// Also returns the number of overlaps that a failover of the store excuses. Restarting a
 /// leader can bring one about too.
@@ -24,8 +25,9 @@ pub(super) fn one_at_a_time(
     for grants in by_lock(grants) {
         let mut valid: Vec<&Hold> = Vec::new();
         for hold in grants.iter().filter(|hold| hold.was_ever_valid()) {
-            valid.retain(|earlier| earlier.valid_until_us > hold.answered_us);
-            match valid.iter().find(|earlier| !failed_over(earlier, hold)) {
+            // A failover that excuses the latest guard still valid excuses those before it too.
+            while valid.pop_if(|earlier| earlier.valid_until_us <= hold.answered_us).is_some() {}
+            match valid.last().filter(|earlier| !failed_over(earlier, hold)) {
                 Some(earlier) => check.violated(|| {
                     story::of(plan, format!("lock-{} had two holders", hold.lock), [*earlier, hold])
                 }),
@@ -63,4 +65,21 @@ pub(super) fn tokens_rise(plan: &Plan, grants: &[Hold]) -> Check {
         }
     }
     check.examined(grants.len())
+}
+
+/// Nobody else wants a lock during its closing try, and any holder that died has had time to expire.
+pub(super) fn none_stuck(plan: &Plan, closing: &[Hold]) -> Check {
+    let mut check = Check::new(NONE_STUCK);
+    for hold in closing.iter().filter(|hold| hold.answer == Answer::Busy) {
+        let title = format!("lock-{} stayed held after every task had finished", hold.lock);
+        let asked =
+            |story: Counterexample| story.step(hold.asked_us, node_name(hold.node), "asked for it");
+        check.violated(|| asked(story::of(plan, title, [hold])));
+    }
+    match closing.last().map(|hold| hold.answer) {
+        Some(Answer::Unavailable | Answer::Unknown) => {
+            Check::unmade(NONE_STUCK, "the store gave no answer after the load")
+        }
+        _ => check.examined(closing.len()),
+    }
 }

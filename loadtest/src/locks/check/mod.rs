@@ -11,9 +11,9 @@ mod tests;
 use std::collections::HashMap;
 
 use super::history::{Answer, HOLDS, Hold, PLAN, Plan};
-use crate::judge::{Findings, Span};
+use crate::judge::Findings;
 use crate::measures::{Measures, Outcome};
-use crate::run::History;
+use crate::run::{History, keep};
 use crate::verdict::Check;
 use crate::{Result, faults, text};
 use counters::Counter;
@@ -25,7 +25,8 @@ pub const ONE_HOLDER: &str = "no two guards are valid at once";
 /// The name of the check that a textbook lock fails when a holder writes too late.
 pub const UNFENCED_COUNTER: &str = "the unfenced counter loses no update";
 /// The name of the check that holds under every fault.
-pub const FENCED_COUNTER: &str = "the fenced counter loses no update";
+const FENCED_COUNTER: &str = "the fenced counter loses no update";
+const NONE_STUCK: &str = "no lock is stuck for good";
 /// The name of the fact that shows what fencing is for.
 pub const UNFENCED_LOSSES: &str = "updates lost without fencing";
 /// The name of the fact that counts stale holders turned away by the fenced counter.
@@ -40,27 +41,29 @@ pub const LOG_WRITES: &str = "log writes per hold";
 /// Reads a saved run and makes every check.
 pub fn examine(history: &History) -> Result<Findings> {
     let plan: Plan = history.load_json(PLAN)?;
-    let mut measures = Measures::new(&history.manifest()?);
-    let (mut grants, mut timeline) = (Vec::new(), Vec::new());
+    let mut findings = Findings::new(&plan.title, "wait", Measures::new(&history.manifest()?));
+    let (mut grants, mut closing) = (Vec::new(), Vec::new());
     for hold in history.rows::<Hold>(HOLDS)? {
         let hold = hold?;
-        let outcome = outcome(&hold);
-        measures.record(outcome, hold.answered_us, hold.answered_us.saturating_sub(hold.asked_us));
+        if hold.is_closing() {
+            keep(&mut closing, hold)?;
+            continue;
+        }
+        let (outcome, waited_us) = (outcome(&hold), hold.answered_us.saturating_sub(hold.asked_us));
+        findings.measures.record(outcome, hold.answered_us, waited_us);
         if hold.answer == Answer::Granted {
             let to_us = hold.released_us.unwrap_or(hold.valid_until_us);
-            timeline.push(Span { node: hold.node, from_us: hold.answered_us, to_us, outcome });
-            grants.push(hold);
+            findings.timeline.mark(hold.node, outcome, hold.answered_us..=to_us)?;
+            keep(&mut grants, hold)?;
         }
     }
-    let missed = missed_rate(&plan, &measures);
-    let mut findings = Findings::new(plan.title.clone(), "wait", measures);
-    findings.warnings.extend(missed);
+    findings.warnings.extend(missed_rate(&plan, &findings.measures));
     let fairness = holds_per_task(&plan, &grants);
     let cost = plan.log_writes.map(|writes| writes as f64 / grants.len().max(1) as f64);
     (findings.checks, findings.facts) = judge(&plan, grants, &history.faults()?);
+    findings.checks.push(guards::none_stuck(&plan, &closing));
     findings.facts.push((HOLDS_PER_TASK.into(), fairness));
     findings.facts.extend(cost.map(|cost| (LOG_WRITES.into(), text::number(cost))));
-    findings.timeline = timeline;
     Ok(findings)
 }
 

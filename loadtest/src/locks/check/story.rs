@@ -8,9 +8,9 @@ use crate::{Result, judge};
 
 /// What happened in the mishap of a saved run, whether or not it did harm.
 pub fn mishap_story(history: &History) -> Result<Counterexample> {
-    let holds = history.load::<Hold>(HOLDS)?;
-    let played = holds.iter().filter(|hold| hold.lock == MISHAP_LOCK);
-    let story = of(&history.load_json(PLAN)?, "who did what".into(), played);
+    let is_load = |row: &Result<Hold>| row.as_ref().is_ok_and(|hold| hold.lock != MISHAP_LOCK);
+    let played = history.rows(HOLDS)?.filter(|row| !is_load(row)).collect::<Result<Vec<_>>>()?;
+    let story = of(&history.load_json(PLAN)?, "who did what".into(), &played);
     Ok(judge::with_faults(story, &history.faults()?))
 }
 

@@ -1,5 +1,7 @@
 use super::*;
 use crate::faults::Fault;
+use crate::run::{FORMAT, Manifest, Workload};
+use crate::summary::Summary;
 use crate::verdict::Status;
 
 const TOKENS: &str = "tokens rise from grant to grant";
@@ -43,10 +45,8 @@ fn fault(fault: Fault, began_us: u64, healed_us: u64) -> faults::Record {
     }
 }
 
-/// Changes a faultless run of three holds, and returns its facts.
-#[track_caller]
-fn check(change: impl FnOnce(&mut Case), expected: &[&str]) -> Vec<(String, String)> {
-    let plan = Plan {
+fn plan() -> Plan {
+    Plan {
         title: String::new(),
         tasks: 3,
         rate: None,
@@ -54,8 +54,24 @@ fn check(change: impl FnOnce(&mut Case), expected: &[&str]) -> Vec<(String, Stri
         has_tokens: true,
         is_fenced: true,
         failover_can_overlap: true,
-    };
-    let mut case = Case { plan, holds: (0..3).map(hold).collect(), faults: vec![] };
+    }
+}
+
+/// Saves a run of ten seconds with a TTL of one, and judges it as `loadtest check` would.
+fn summary_of(holds: &[Hold], faults: &[faults::Record]) -> Summary {
+    let folder = baton_testbed::temp_dir().unwrap();
+    let history = History::create(folder.path()).unwrap();
+    let (format, workload, ttl_us, ended_us) = (FORMAT, Workload::Locks, 1_000_000, 10_000_000);
+    let manifest = Manifest { format, workload, ttl_us, ended_us, ..Manifest::default() };
+    history.save_json("manifest", &manifest).and(history.save_json(PLAN, &plan())).unwrap();
+    history.save(HOLDS, holds).and(history.save("faults", faults)).unwrap();
+    crate::judge::check(&history).unwrap()
+}
+
+/// Changes a faultless run of three holds, and returns its facts.
+#[track_caller]
+fn check(change: impl FnOnce(&mut Case), expected: &[&str]) -> Vec<(String, String)> {
+    let mut case = Case { plan: plan(), holds: (0..3).map(hold).collect(), faults: vec![] };
     change(&mut case);
     let (checks, facts) = judge(&case.plan, case.holds, &case.faults);
     let failed = checks.iter().filter(|check| check.status == Status::Violated);
@@ -124,4 +140,34 @@ fn a_refused_stale_write_passes_and_shows_what_the_unfenced_counter_lost() {
 fn a_lock_without_fencing_answers_for_the_unfenced_counter() {
     check(|case| case.plan.is_fenced = false, &[]);
     check(|case| _ = (write_late(case), case.plan.is_fenced = false), &[UNFENCED_COUNTER]);
+}
+
+#[test]
+fn a_guard_that_outlasts_a_shorter_one_after_it_is_still_caught() {
+    let mut holds: Vec<_> = (0..3).map(hold).collect();
+    holds[0].valid_until_us = 301;
+    assert_eq!(guards::one_at_a_time(&plan(), &holds, &[]).0.violations, 2);
+}
+
+#[test]
+fn busy_answers_after_a_fault_are_not_work_resumed() {
+    let at = |answer| Hold { answer, answered_us: 5_000_000, ..hold(1) };
+    let resumed = |answer| {
+        let summary = summary_of(&[hold(0), at(answer)], &[fault(Fault::Pause, 500, 2_000_000)]);
+        summary.check("work resumed after healing").unwrap().status
+    };
+    assert_eq!([Answer::Granted, Answer::Busy].map(resumed), [Status::Held, Status::Violated]);
+}
+
+#[test]
+fn one_lock_that_is_refused_at_the_close_is_stuck_though_others_work() {
+    let closed_with = |answers: &[Answer]| {
+        let closing = answers.iter().map(|&answer| Hold { answer, lock: 2, ..Hold::default() });
+        let summary = summary_of(&closing.chain([hold(0)]).collect::<Vec<_>>(), &[]);
+        assert_eq!(summary.total.count, 1, "a closing try is not work");
+        summary.check(NONE_STUCK).unwrap().status
+    };
+    assert_eq!(closed_with(&[Answer::Busy]), Status::Violated);
+    assert_eq!(closed_with(&[Answer::Unavailable, Answer::Granted]), Status::Held);
+    assert_eq!(closed_with(&[Answer::Unavailable]), Status::Unmade);
 }

@@ -126,21 +126,7 @@ mod tests {
     use super::*;
 
     fn told(buyer: u32, answer: Answer) -> Try {
-        let (sent_us, done_us, order) = (0, 1_000, buyer.to_string());
-        let (purchase, item, quantity, node, status, planned_us) = (buyer, 1, 1, 0, 0, 0);
-        Try {
-            purchase,
-            buyer,
-            item,
-            quantity,
-            node,
-            planned_us,
-            sent_us,
-            done_us,
-            status,
-            answer,
-            order,
-        }
+        Try { done_us: 1_000, answer, order: buyer.to_string(), ..Try::sent(buyer, buyer, 0) }
     }
 
     /// A sale of two units: answers before the reading, the orders read, and answers during it.

@@ -2,16 +2,17 @@
 
 use hdrhistogram::Histogram;
 
-use crate::judge::{Findings, Level, Span};
+use crate::judge::{Findings, Level};
 use crate::measures::{self, Measures, Outcome};
 use crate::run::{Manifest, Micros};
 use crate::sale::history::{Answer, Setup, Try};
 use crate::summary::Tally;
-use crate::text;
+use crate::timeline::Timeline;
+use crate::{Result, text};
 
 /// A second "sold" for one key sells nothing, so it must not count as a sale.
 pub const REPLAYED: Outcome = Outcome::refusal("replayed");
-/// Charts tell apart this many instants of a run.
+/// The chart of stock tells apart this many instants of a run.
 const POINTS: Micros = 1_000;
 
 pub struct Figures<'a> {
@@ -25,8 +26,7 @@ pub struct Figures<'a> {
     phases: [Histogram<u64>; 2],
     first_phase_end_us: Micros,
     stock: Vec<(Micros, f64)>,
-    timeline: Vec<Span>,
-    growing: Vec<Span>,
+    timeline: Timeline,
     rejected_with: Option<u16>,
 }
 
@@ -41,25 +41,19 @@ impl<'a> Figures<'a> {
             phases: [measures::histogram(), measures::histogram()],
             first_phase_end_us: 0,
             stock: vec![(0, setup.all_items().map(|item| setup.stock_of(item) as f64).sum())],
-            timeline: Vec::new(),
-            growing: Vec::new(),
+            timeline: Timeline::new(measures.load.clone()),
             rejected_with: None,
             measures,
         }
     }
 
     /// Requests must come in the order in which they ended, as the history has them.
-    pub fn add(&mut self, row: &Try, is_replay: bool) {
+    pub fn add(&mut self, row: &Try, is_replay: bool) -> Result<()> {
         let outcome = if is_replay { REPLAYED } else { row.answer.outcome() };
         let latency_us = row.done_us.saturating_sub(row.planned_us);
         self.measures.record(outcome, row.done_us, latency_us);
         measures::record(&mut self.service_times, row.done_us.saturating_sub(row.sent_us));
-        self.mark(Span {
-            node: row.node.into(),
-            from_us: row.done_us,
-            to_us: row.done_us,
-            outcome,
-        });
+        self.timeline.mark(row.node.into(), outcome, row.done_us..=row.done_us)?;
 
         let is_after = self.sold_out_us.is_some_and(|at| row.sent_us >= at);
         measures::record(&mut self.phases[usize::from(is_after)], latency_us);
@@ -72,9 +66,10 @@ impl<'a> Figures<'a> {
             Answer::Rejected => self.rejected_with = Some(row.status),
             _ => {}
         }
+        Ok(())
     }
 
-    pub fn into_findings(mut self) -> Findings {
+    pub fn into_findings(self) -> Findings {
         let (load, seconds) = (self.measures.load.clone(), self.measures.seconds());
         let between = |from: Micros, to: Micros| to.saturating_sub(from) as f64 / 1e6;
         let (phases, facts) = match self.sold_out_us {
@@ -92,7 +87,6 @@ impl<'a> Figures<'a> {
             _ => Default::default(),
         };
         let warnings = self.warnings();
-        self.timeline.append(&mut self.growing);
         Findings {
             phases,
             facts,
@@ -135,16 +129,6 @@ impl<'a> Figures<'a> {
             last.1 = left;
         } else {
             self.stock.push((at_us, left));
-        }
-    }
-
-    /// Joins the answers that a node gave close together into one span.
-    fn mark(&mut self, new: Span) {
-        let alike = |span: &&mut Span| (span.node, span.outcome) == (new.node, new.outcome);
-        match self.growing.iter_mut().find(alike) {
-            Some(span) if new.from_us <= span.to_us + self.grain_us => span.to_us = new.to_us,
-            Some(span) => self.timeline.push(std::mem::replace(span, new)),
-            None => self.growing.push(new),
         }
     }
 }

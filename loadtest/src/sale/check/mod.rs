@@ -16,8 +16,9 @@ pub(super) use self::books::{Books, Tape};
 use self::figures::Figures;
 pub(super) use self::figures::REPLAYED;
 use self::ledger::{Ledger, Stored, fingerprint};
-use super::config::MOST_ITEMS;
-use super::history::{ITEMS, Item, NOTICES, Notice, ORDERS, Order, SETUP, Setup, TRIES, Try};
+use super::history::{
+    ITEMS, Item, MOST_ITEMS, NOTICES, Notice, ORDERS, Order, SETUP, Setup, TRIES, Try,
+};
 use crate::judge::Findings;
 use crate::run::History;
 use crate::verdict::{Check, Counterexample};
@@ -41,7 +42,7 @@ pub fn examine(history: &History) -> Result<Findings> {
     let mut ledger = Ledger::new(&setup)?;
     for row in history.rows::<Try>(TRIES)? {
         let row = row?;
-        figures.add(&row, ledger.add(&row)?);
+        figures.add(&row, ledger.add(&row)?)?;
     }
     let mut findings = figures.into_findings();
     if let Some(why) = &setup.unread {

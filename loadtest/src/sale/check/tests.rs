@@ -19,21 +19,8 @@ fn sale(stock: u64) -> Story {
 impl Story {
     fn told(mut self, purchase: u32, buyer: u32, answer: Answer, order: &str) -> Self {
         let sent_us = (self.tries.len() as u64 + 1) * 10_000;
-        let (planned_us, done_us, order) = (sent_us, sent_us + 5_000, order.to_owned());
-        let (item, quantity, node, status) = (1, 1, 0, 0);
-        self.tries.push(Try {
-            purchase,
-            buyer,
-            item,
-            quantity,
-            node,
-            planned_us,
-            sent_us,
-            done_us,
-            status,
-            answer,
-            order,
-        });
+        let (done_us, order) = (sent_us + 5_000, order.to_owned());
+        self.tries.push(Try { done_us, answer, order, ..Try::sent(purchase, buyer, sent_us) });
         self
     }
 

@@ -76,7 +76,7 @@ impl Live {
         let base_url = format!("http://{}", lane.addr);
         Ok(Shelf::new(
             base_url,
-            Some(self.token.clone()),
+            Some(&self.token),
             prefix.to_owned(),
             self.config.setup(Duration::ZERO),
         ))

@@ -84,19 +84,7 @@ impl Till {
             return Receipt { status, body, outcome, latency_us: 0 };
         };
         let node = self.choose(purchase as usize);
-        let mut row = Try {
-            purchase,
-            buyer,
-            item: 1,
-            quantity,
-            node: node as u8,
-            planned_us: sent_us,
-            sent_us,
-            done_us: sent_us,
-            status: 0,
-            answer: Answer::Unknown,
-            order: String::new(),
-        };
+        let mut row = Try { quantity, node: node as u8, ..Try::sent(purchase, buyer, sent_us) };
         self.tape.lock().ask(&row);
 
         let url = format!("http://{}/seckill/{}", self.lanes[node].addr, self.item);

@@ -143,6 +143,7 @@ async fn the_door_only_sells_and_the_desk_obeys_only_its_own_page() {
         json!({ "start": { "strategy": "hopeful" } }),
         json!({ "start": { "stock": 0 } }),
         json!({ "inject": { "fault": "kill", "node": 9 } }),
+        json!({ "inject": { "fault": "kill", "node": u64::MAX } }),
         json!({ "inject": { "fault": "failover", "node": 0 } }),
         json!({ "heal": { "node": 9 } }),
         json!({ "pause_holder": {} }),

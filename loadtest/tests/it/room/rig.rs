@@ -3,9 +3,10 @@
 use std::net::SocketAddr;
 use std::process::Command;
 
-use baton_loadtest::http::Client;
+use baton_common::http::{Client, client};
 use baton_testbed::{Process, eventually};
-use hyper::Method;
+use http_body_util::BodyExt;
+use hyper::{Method, Request};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -29,7 +30,7 @@ impl Room {
         let (desk, token) = page.split_once("/#").unwrap();
         let sale = process.wait_for_log("-d30s http://").await.unwrap();
         let door = sale.strip_suffix("/seckill/item1").unwrap().parse().unwrap();
-        let (desk, client) = (desk.parse().unwrap(), Client::new(Some(token)));
+        let (desk, client) = (desk.parse().unwrap(), client());
         Self { process, door, desk, token: token.to_owned(), client }
     }
 
@@ -82,9 +83,12 @@ impl Room {
         json: Value,
     ) -> (u16, Value) {
         let body = if json.is_null() { String::new() } else { json.to_string() };
-        let (status, body) =
-            self.client.call(method, &format!("http://{to}{path}"), body).await.unwrap();
-        (status.as_u16(), serde_json::from_slice(&body).unwrap_or_default())
+        let request = Request::builder().method(method).uri(format!("http://{to}{path}"));
+        let request = request.header("Authorization", format!("Bearer {}", self.token));
+        let response = self.client.request(request.body(body.into()).unwrap()).await.unwrap();
+        let (head, body) = response.into_parts();
+        let body = body.collect().await.unwrap().to_bytes();
+        (head.status.as_u16(), serde_json::from_slice(&body).unwrap_or_default())
     }
 }
 
