@@ -132,7 +132,9 @@ async fn execute(command: Command, json: bool) -> Result<Exit> {
         Command::Locks(config) => conclude(&locks::run(&config).await?, json),
         Command::Lesson(config) => teach(&config, json, show).await,
         Command::Up(config) => match room::run(&config, json).await? {},
-        Command::Check { dir } => conclude(&judge::check(&History::open(dir)?)?, json),
+        Command::Check { dir } => {
+            conclude(&judge::check_in_background(History::open(dir)?).await?, json)
+        }
         Command::Doctor => {
             let diagnosis = doctor::examine().await;
             print(&diagnosis, json)?;

@@ -69,10 +69,14 @@ impl Findings {
 pub async fn conclude(run: Run) -> Result<Summary> {
     run.save()?;
     run.stage("checking the history");
-    let history = run.history().clone();
-    let summary = tokio::task::spawn_blocking(move || check(&history)).await;
+    let summary = check_in_background(run.history().clone()).await;
     run.clear_progress();
-    summary.map_err(Error::setup)?
+    summary
+}
+
+/// [`check`] on a thread of its own, so that Ctrl-C need not wait for it.
+pub async fn check_in_background(history: History) -> Result<Summary> {
+    tokio::task::spawn_blocking(move || check(&history)).await.map_err(Error::setup)?
 }
 
 /// Judges a saved run, and writes its summary, latency log and report.

@@ -4,6 +4,7 @@
 //! manifest is written last: a folder without one is a run that did not finish, and is refused.
 
 use std::fs::{self, File};
+use std::io::Read;
 use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -23,6 +24,8 @@ pub const FORMAT: u32 = 1;
 pub(crate) const LONGEST_US: Micros = 2 * super::LONGEST_RUN.as_micros() as Micros;
 
 const BUFFER_BYTES: usize = 256 * 1024;
+/// Without a bound, one stray quote would pull the rest of a file into memory.
+const LONGEST_ROW: u64 = 4 << 20;
 
 /// A run folder.
 #[derive(Clone, Debug)]
@@ -122,9 +125,17 @@ impl History {
         name: &str,
     ) -> Result<impl Iterator<Item = Result<Row>> + use<Row>> {
         let path = self.file(name, "csv");
-        let reader = csv::ReaderBuilder::new().buffer_capacity(BUFFER_BYTES).from_path(&path);
-        let rows = reader.map_err(|cause| unusable(&path, cause))?.into_deserialize();
-        Ok(rows.map(move |row| row.map_err(|cause| unusable(&path, cause))))
+        let file = File::open(&path).map_err(|cause| unusable(&path, cause))?.take(LONGEST_ROW);
+        let reader = csv::ReaderBuilder::new().buffer_capacity(BUFFER_BYTES).from_reader(file);
+        let mut rows = reader.into_deserialize();
+        Ok(std::iter::from_fn(move || {
+            let (row, file) = (rows.next(), rows.reader_mut().get_mut());
+            if file.limit() == 0 {
+                return Some(Err(unusable(&path, "it has a row of over 4 MiB")));
+            }
+            file.set_limit(LONGEST_ROW);
+            Some(row?.map_err(|cause| unusable(&path, cause)))
+        }))
     }
 
     /// Reads a whole table.

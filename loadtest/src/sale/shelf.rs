@@ -55,7 +55,8 @@ impl Shelf {
                 "per_buyer_limit": self.setup.per_buyer_limit,
                 "notify": self.setup.notifies,
             });
-            self.call(Method::PUT, &self.url(item), terms.to_string()).await
+            // Each reply pins a read buffer of 8 kB for as long as it is kept.
+            self.call(Method::PUT, &self.url(item), terms.to_string()).await.map(drop)
         };
         self.each(create).await.map(drop)
     }

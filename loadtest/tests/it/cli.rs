@@ -82,6 +82,8 @@ fn a_saved_run_is_judged_again_from_its_history_alone() {
 
     fs::write(&orders, "item,buyer,quantity,order\n1,two,1,x\n").unwrap();
     check().exits(1).complains("orders.csv").complains("line: 2");
+    fs::write(&orders, vec![0; 5 << 20]).unwrap();
+    check().exits(1).complains("a row of over 4 MiB");
     let manifest = ran.folder().join("history/manifest.json");
     let mut edited: serde_json::Value =
         serde_json::from_slice(&fs::read(&manifest).unwrap()).unwrap();

@@ -34,7 +34,10 @@ pub fn examine(history: &History) -> Result<Findings> {
     let evidence = Evidence::new(&mut saved);
     let plan = evidence.plan;
     let mut findings = Findings::new(title(plan), "lateness", Measures::new(&history.manifest()?));
-    for repeats in evidence.starts.chunk_by(|a, b| a.attempt() == b.attempt()) {
+    // Jobs also run while they are being added, and while the records are read at the end.
+    let load = findings.measures.load.clone();
+    let attempts = evidence.starts.chunk_by(|a, b| a.attempt() == b.attempt());
+    for repeats in attempts.filter(|repeats| load.contains(&plan.at(repeats[0].due_unix_us))) {
         for (nth, start) in repeats.iter().enumerate() {
             let outcome = if nth == 0 { RAN } else { REPEATED };
             findings.measures.record(outcome, start.began_us, start.late_us.max(0) as u64);

@@ -1,5 +1,7 @@
 use super::*;
 use crate::faults::Fault;
+use crate::jobs::history::{PLAN, RECORDS, STARTS};
+use crate::run::{FORMAT, Manifest};
 use crate::verdict::Status;
 
 pub const SECOND: i64 = 1_000_000;
@@ -225,4 +227,18 @@ fn the_textbook_scheduler_is_judged_by_the_witness_alone() {
     };
     check(textbook, &[]);
     check(|run| _ = (textbook(run), run.starts.remove(1)), &[ACCOUNTED]);
+}
+
+#[test]
+fn only_runs_that_fell_due_during_the_load_count_towards_its_rate() {
+    let (folder, mut run) = (baton_testbed::temp_dir().unwrap(), faultless());
+    delay(&mut run.starts[1], 700_000);
+    let history = History::create(folder.path()).unwrap();
+    let (began_us, ended_us) = (1_500_000, 2_500_000);
+    let manifest = Manifest { format: FORMAT, began_us, ended_us, ..Manifest::default() };
+    history.save_json("manifest", &manifest).and(history.save_json(PLAN, &run.plan)).unwrap();
+    history.save(STARTS, &run.starts).and(history.save(RECORDS, &run.records)).unwrap();
+    history.save("faults", &run.faults).unwrap();
+    let lateness = examine(&history).unwrap().measures.overall();
+    assert_eq!((lateness.len(), lateness.max() / 1_000), (1, 701));
 }
