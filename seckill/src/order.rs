@@ -29,7 +29,8 @@ pub struct Earlier {
 
 #[derive(Serialize, ToSchema)]
 pub struct Order {
-    pub order: String,
+    #[schema(value_type = String)]
+    pub order: OrderId,
     pub buyer: String,
     pub quantity: u64,
     /// When it was stored, by Redis's clock.

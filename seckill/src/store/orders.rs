@@ -6,7 +6,6 @@
 use std::sync::LazyLock;
 
 use jiff::Timestamp;
-use redis::Value;
 use serde::{Serialize, Serializer};
 use utoipa::ToSchema;
 
@@ -39,6 +38,14 @@ pub struct Position {
     line: u32,
 }
 
+/// A stream entry: its id, and `["batch", BATCH, "lines", LINES]`.
+type Entry = (String, [String; 4]);
+
+struct Line {
+    position: Position,
+    order: Order,
+}
+
 /// The lines of a batch, as they are stored: `[[buyer, quantity], ...]`.
 pub fn lines<'a>(sold: impl Iterator<Item = &'a Purchase>) -> Vec<u8> {
     let mut json = serde_json::Serializer::new(Vec::with_capacity(40 * sold.size_hint().0));
@@ -58,20 +65,28 @@ impl Store {
         self.item(&keys).await?;
 
         // One order more than the page tells whether there is another page.
-        let mut found: Vec<(Position, OrderId, Order)> = Vec::new();
-        let mut entries = 2;
+        let mut found: Vec<Line> = Vec::new();
+        let mut count = 2;
         while found.len() <= limit {
-            let last = found.last().map(|(position, ..)| *position).or(after);
-            let before = found.len();
-            let read = self.entries(&keys, last.unwrap_or_default(), entries).await?;
-            let per_entry = read.len().div_ceil(entries).max(1);
-            found.extend(read.into_iter().filter(|(position, ..)| Some(*position) > last));
-            if found.len() == before {
+            let last = found.last().map(|line| line.position).or(after);
+            let entries = self.entries(&keys, last.unwrap_or_default(), count).await?;
+            let (at_end, mut largest) = (entries.len() < count, 1);
+            for entry in entries {
+                let lines = parse_entry(entry)?;
+                largest = largest.max(lines.len());
+                found.extend(lines.into_iter().filter(|line| Some(line.position) > last));
+                if found.len() > limit {
+                    break;
+                }
+            }
+            if at_end {
                 break;
             }
-            entries = (limit.saturating_sub(found.len()) / per_entry + 2).min(MOST_ENTRIES);
+            // A sale starts with small batches and goes on to large ones, so grow by steps.
+            let needed = limit.saturating_sub(found.len()) / largest + 2;
+            count = needed.min(4 * count).min(MOST_ENTRIES);
         }
-        let next = (found.len() > limit).then(|| found[limit - 1].0.cursor());
+        let next = (found.len() > limit).then(|| found[limit - 1].position.cursor());
         found.truncate(limit);
         Ok(Page { orders: self.mark_cancelled(&keys, found).await?, next })
     }
@@ -86,9 +101,10 @@ impl Store {
         let receipt = receipt_field(id.batch);
         let (entry,): (Option<String>,) =
             self.query(redis::pipe().hget(&keys.state, &receipt)).await?;
-        let entry = Position::of(&entry.ok_or(Error::NoSuchOrder)?, 0)?;
-        let mut lines = self.entries(&keys, entry, 1).await?.into_iter();
-        let (.., order) = lines.find(|(_, line, _)| *line == id).ok_or(Error::NoSuchOrder)?;
+        let position = Position::of(&entry.ok_or(Error::NoSuchOrder)?)?;
+        let entry = self.entries(&keys, position, 1).await?.pop().ok_or(Error::NoSuchOrder)?;
+        let mut orders = parse_entry(entry)?.into_iter().map(|line| line.order);
+        let order = orders.find(|order| order.order == id).ok_or(Error::NoSuchOrder)?;
 
         let write = CANCEL
             .call(&[&keys.state])
@@ -98,51 +114,43 @@ impl Store {
         exists.then_some(Order { cancelled: true, ..order }).ok_or(Error::NoSuchOrder)
     }
 
-    /// The orders of `count` entries, starting with the one that `from` is in.
-    async fn entries(
-        &self,
-        keys: &ItemKeys,
-        from: Position,
-        count: usize,
-    ) -> Result<Vec<(Position, OrderId, Order)>> {
+    /// Up to `count` entries, starting with the one that `from` is in.
+    async fn entries(&self, keys: &ItemKeys, from: Position, count: usize) -> Result<Vec<Entry>> {
         let start = format!("{}-{}", from.millisecond, from.sequence);
-        let (entries,): (Vec<(String, [String; 4])>,) =
+        let (entries,) =
             self.query(redis::pipe().xrange_count(&keys.orders, start, "+", count)).await?;
-        let mut orders = Vec::new();
-        for (entry, [_, batch, _, lines]) in entries {
-            let batch = batch.parse().map_err(|_| damaged("a batch's id"))?;
-            let lines: Vec<(String, u64)> =
-                serde_json::from_str(&lines).map_err(|_| damaged("a batch of orders"))?;
-            let first = Position::of(&entry, 0)?;
-            let at = first.time()?;
-            orders.extend((0..).zip(lines).map(|(line, (buyer, quantity))| {
-                let id = OrderId { batch, line };
-                let order = Order { order: id.to_string(), buyer, quantity, at, cancelled: false };
-                (Position { line, ..first }, id, order)
-            }));
-        }
-        Ok(orders)
+        Ok(entries)
     }
 
-    async fn mark_cancelled(
-        &self,
-        keys: &ItemKeys,
-        orders: Vec<(Position, OrderId, Order)>,
-    ) -> Result<Vec<Order>> {
-        if orders.is_empty() {
+    async fn mark_cancelled(&self, keys: &ItemKeys, lines: Vec<Line>) -> Result<Vec<Order>> {
+        if lines.is_empty() {
             return Ok(Vec::new());
         }
-        let fields: Vec<_> = orders.iter().map(|(_, id, _)| cancelled_field(*id)).collect();
-        let (marks,): (Vec<Value>,) =
+        let fields: Vec<_> = lines.iter().map(|line| cancelled_field(line.order.order)).collect();
+        let (marks,): (Vec<bool>,) =
             self.query(redis::pipe().cmd("HMGET").arg(&keys.state).arg(fields)).await?;
-        let marked = |((_, _, order), mark)| Order { cancelled: mark != Value::Nil, ..order };
-        Ok(orders.into_iter().zip(marks).map(marked).collect())
+        let marked = |(line, cancelled): (Line, _)| Order { cancelled, ..line.order };
+        Ok(lines.into_iter().zip(marks).map(marked).collect())
     }
 }
 
+fn parse_entry((id, [_, batch, _, lines]): Entry) -> Result<Vec<Line>> {
+    let batch = batch.parse().map_err(|_| damaged("a batch's id"))?;
+    let lines: Vec<(String, u64)> =
+        serde_json::from_str(&lines).map_err(|_| damaged("a batch of orders"))?;
+    let first = Position::of(&id)?;
+    let at = first.time()?;
+    let lines = (0..).zip(lines).map(|(line, (buyer, quantity))| Line {
+        position: Position { line, ..first },
+        order: Order { order: OrderId { batch, line }, buyer, quantity, at, cancelled: false },
+    });
+    Ok(lines.collect())
+}
+
 impl Position {
-    pub fn of(entry: &str, line: u32) -> Result<Self> {
-        Self::parse(&format!("{entry}-{line}")).ok_or_else(|| damaged("a stream id"))
+    /// The first line of an entry.
+    pub fn of(entry: &str) -> Result<Self> {
+        Self::parse(&format!("{entry}-0")).ok_or_else(|| damaged("a stream id"))
     }
 
     /// When the entry was written.

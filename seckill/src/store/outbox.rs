@@ -99,6 +99,12 @@ impl Outbox {
         join_all(opens).await.into_iter().try_for_each(|opened| opened.map(drop))
     }
 
+    /// How many events are undelivered, and how many items have orders that are not yet events.
+    pub async fn backlog(&self) -> Result<(i64, i64)> {
+        let (home, mut redis) = (self.writer.home, self.redis.clone());
+        Ok(redis::pipe().zcard(home.due()).xlen(home.outbox()).query_async(&mut redis).await?)
+    }
+
     /// If this write is lost, the event is only delivered again.
     pub async fn delivered(&self, claimed: &Claimed) -> Result<()> {
         let remove = redis::Cmd::zrem(self.writer.home.due(), &claimed.stored);
@@ -124,5 +130,5 @@ impl Claimed {
 fn parse(stored: &str) -> Result<Event> {
     let (item, order, buyer, quantity, entry): (_, _, _, _, String) =
         serde_json::from_str(stored).map_err(|_| damaged("an event"))?;
-    Ok(Event { item, order, buyer, quantity, at: Position::of(&entry, 0)?.time()? })
+    Ok(Event { item, order, buyer, quantity, at: Position::of(&entry)?.time()? })
 }
