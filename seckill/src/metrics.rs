@@ -6,7 +6,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-pub type Labelled = Family<[(&'static str, &'static str); 1], Counter>;
+type Labelled = Family<[(&'static str, &'static str); 1], Counter>;
 
 #[derive(Clone)]
 pub struct Metrics {
@@ -18,6 +18,8 @@ pub struct Metrics {
     in_critical_section: Gauge,
     pub notifications: Labelled,
     pub notification_age: Histogram,
+    pub backlog_events: Gauge,
+    pub backlog_items: Gauge,
 }
 
 impl Metrics {
@@ -31,6 +33,8 @@ impl Metrics {
             in_critical_section: Gauge::default(),
             notifications: Family::default(),
             notification_age: Histogram::new(exponential_buckets(0.25, 4.0, 8)),
+            backlog_events: Gauge::default(),
+            backlog_items: Gauge::default(),
         };
         let (ours, shared) = (registry.sub_registry_with_prefix("seckill"), metrics.clone());
         ours.register("purchases", "Purchases answered, by outcome", shared.purchases);
@@ -41,6 +45,8 @@ impl Metrics {
         ours.register("in_critical_section", "Tasks inside --work", shared.in_critical_section);
         ours.register("notifications", "Attempts to deliver, by result", shared.notifications);
         ours.register("notification_age_seconds", "Age at each attempt", shared.notification_age);
+        ours.register("backlog_events", "Events picked up, not delivered", shared.backlog_events);
+        ours.register("backlog_items", "Items with orders not picked up", shared.backlog_items);
         metrics
     }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use axum::http::{Request, Uri, header};
 use baton_common::http::{Client, client};
+use futures_util::future::try_join_all;
 use http_body_util::{BodyExt, Full, Limited};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
@@ -20,6 +21,7 @@ const MOST_IN_FLIGHT: usize = 128;
 const MOST_IN_FLIGHT_ON_A_CLUSTER: usize = 32;
 /// How often an idle node looks for retries that have fallen due.
 const POLL: Duration = Duration::from_millis(250);
+const COUNT_BACKLOG_EVERY: Duration = Duration::from_secs(1);
 const SHORTEST_BACKOFF: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 const LARGEST_REPLY: usize = 64 * 1024;
@@ -41,6 +43,17 @@ impl Notifier {
         let seats = if on_cluster { MOST_IN_FLIGHT_ON_A_CLUSTER } else { MOST_IN_FLIGHT };
         for outbox in store.outboxes() {
             tokio::spawn(Arc::clone(&notifier).drain(outbox, Arc::new(Semaphore::new(seats))));
+        }
+        tokio::spawn(notifier.count_backlog(store.outboxes().collect()));
+    }
+
+    async fn count_backlog(self: Arc<Self>, outboxes: Vec<Outbox>) {
+        loop {
+            if let Ok(backlogs) = try_join_all(outboxes.iter().map(Outbox::backlog)).await {
+                self.metrics.backlog_events.set(backlogs.iter().map(|(events, _)| events).sum());
+                self.metrics.backlog_items.set(backlogs.iter().map(|(_, items)| items).sum());
+            }
+            sleep(COUNT_BACKLOG_EVERY).await;
         }
     }
 

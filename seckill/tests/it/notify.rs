@@ -101,12 +101,15 @@ async fn events_outlast_a_receiver_that_is_down_and_one_bad_event_blocks_no_othe
     let (_redis, node, receiver) = shop(Mood::Fails, &[]).await;
     node.buy("item", "always refused").await.assert(201, "sold");
     assert_eq!(statuses(&rush(&[&node], "item", 200).await), [(201, 200)]);
+    let backlog = async || node.metric("seckill_backlog_events").await;
     receiver.is_tried(100).await;
+    eventually("the backlog to show", async || backlog().await == 201.0).await;
     *receiver.mood.lock() = Mood::Accepts;
     receiver.accepts(200).await;
 
     let tries = receiver.tries.lock().len();
     receiver.is_tried(tries + 1).await;
+    eventually("the backlog to go", async || backlog().await == 1.0).await;
 }
 
 #[tokio::test]
@@ -138,6 +141,11 @@ async fn selling_does_not_wait_for_the_receiver() {
     node.buy("item", "ann").await.assert(201, "sold");
     receiver.is_tried(1).await;
     assert_eq!(statuses(&rush(&[&node], "item", 200).await), [(201, 200)]);
+
+    // With every seat taken, nothing picks up the next order.
+    receiver.is_tried(128).await;
+    node.buy("item", "bo").await.assert(201, "sold");
+    eventually("the backlog", async || node.metric("seckill_backlog_items").await == 1.0).await;
 }
 
 #[tokio::test]
