@@ -3,9 +3,9 @@
 //! One purchase passes through four files:
 //!
 //! 1. `http/buy.rs` reads the request.
-//! 2. `strategy/batched.rs` queues it with the item's other buyers, and holds the item's lock.
+//! 2. `strategy/batched/seller.rs` queues it with the item's other buyers, and holds the item's lock.
 //! 3. `rules.rs` decides who gets a unit.
-//! 4. `store/sales.rs` stores the decision with `lua/commit.lua`, unless the item has changed.
+//! 4. `store/sales.rs` stores the decision with `store/lua/commit.lua`, unless the item has changed.
 
 pub mod cli;
 mod error;
@@ -20,4 +20,4 @@ mod rules;
 mod store;
 mod strategy;
 
-pub use self::strategy::{Strategy, lock_name};
+pub use self::strategy::Strategy;

@@ -7,6 +7,7 @@ use anyhow::Context;
 use baton_common::url::StoreUrl;
 use comfy_table::{Table, presets};
 use jiff::Timestamp;
+use serde::Serialize;
 use serde_json::json;
 
 use crate::error::Error;
@@ -67,22 +68,26 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let store = Store::connect(&url, durability, TIMEOUT).await;
     let store = store.with_context(|| format!("cannot reach {url}"))?;
 
-    let one = |item: Summary| (json!(item), table(&[item]));
-    let (json, text) = match args.action {
+    let one = |item: Summary| if args.json { pretty(&item) } else { table(&[item]) };
+    let output = match args.action {
         Action::Create { name, terms } => one(store.create(&name, terms).await?.1),
         Action::Show { name } => one(store.summary(&name).await?),
         Action::Restock { name, units, key } => one(store.restock(&name, units, key).await?),
-        Action::List => store.list().await.map(|items| (json!(items), table(&items)))?,
+        Action::List if args.json => pretty(&store.list().await?),
+        Action::List => table(&store.list().await?),
         Action::Remove { name, with_orders } => {
             store.remove(&name, with_orders).await?;
-            (json!({ "removed": name }), format!("removed {name}"))
+            if args.json { pretty(&json!({ "removed": name })) } else { format!("removed {name}") }
         }
     };
-    let output = if args.json { format!("{json:#}") } else { text };
     match writeln!(std::io::stdout(), "{output}") {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
+}
+
+fn pretty(value: &impl Serialize) -> String {
+    serde_json::to_string_pretty(value).expect("an item is plain data")
 }
 
 fn table(items: &[Summary]) -> String {

@@ -12,7 +12,7 @@ use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::request::{idempotency_key, json};
+use super::request::{idempotency_key, json, wrong_method};
 use crate::error::Error;
 use crate::item::one;
 use crate::limits;
@@ -53,16 +53,14 @@ pub async fn buy(
         Method::POST => named(request).await?,
         Method::GET => anonymous(),
         _ => {
-            return Ok(
-                (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "GET, POST")]).into_response()
-            );
+            return Ok(([(header::ALLOW, "GET, POST")], wrong_method()).into_response());
         }
     };
-    let (started, cacheable) = (Instant::now(), purchase.anonymous);
+    let (started, is_get) = (Instant::now(), purchase.anonymous);
 
     let (outcome, mut response) = respond(shop.buy(&item, purchase).await);
 
-    if cacheable {
+    if is_get {
         response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     }
     shop.metrics.purchases.get_or_create(&[("outcome", outcome)]).inc();

@@ -28,6 +28,7 @@ struct Restock {
 }
 
 #[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct Removal {
     /// Remove the item even if it has orders, and them with it.

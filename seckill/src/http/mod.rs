@@ -65,6 +65,7 @@ pub fn router(shop: Arc<Shop>, admin: &AdminToken, registry: Registry) -> Router
         .merge(admin.protect(admin_routes))
         .with_state(shop)
         .merge(ops_routes(Arc::new(registry), openapi(), ready))
+        .method_not_allowed_fallback(async || request::wrong_method())
         .fallback(async || Problem::not_found("there is no such route; /openapi.json lists them"))
 }
 

@@ -17,6 +17,7 @@ use crate::strategy::Shop;
 const USUAL_PAGE: u64 = 1000;
 
 #[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct Paging {
     /// The `next` of the page before.

@@ -3,7 +3,7 @@
 use axum::body::Body;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, Uri};
+use axum::http::{HeaderMap, StatusCode, Uri};
 use baton_common::http::{Problem, read_body};
 use serde::de::DeserializeOwned;
 
@@ -47,4 +47,8 @@ pub fn idempotency_key(headers: &HeaderMap) -> Result<Option<String>, Problem> {
     })?;
     limits::id("Idempotency-Key", &key)?;
     Ok(Some(key))
+}
+
+pub fn wrong_method() -> Problem {
+    Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes only the methods in Allow")
 }

@@ -10,7 +10,7 @@ use redis::Value;
 
 use super::Store;
 use super::keys::{ItemKeys, Partition};
-use super::script::{Script, script};
+use super::script::{CLOCK, Script, script};
 use crate::error::{Error, Result};
 use crate::item::{Item, Summary, Terms};
 use crate::limits;
@@ -34,7 +34,7 @@ pub const ITEM_FIELDS: [&str; 12] = [
 ];
 const READ_TOGETHER: usize = 256;
 
-static CREATE: LazyLock<Script> = script!(include_str!("lua/create.lua"));
+static CREATE: LazyLock<Script> = script!(CLOCK, include_str!("lua/create.lua"));
 static RESTOCK: LazyLock<Script> = script!(include_str!("lua/restock.lua"));
 static REMOVE: LazyLock<Script> = script!(include_str!("lua/remove.lua"));
 
@@ -49,10 +49,11 @@ impl Store {
     pub async fn create(&self, name: &str, terms: Terms) -> Result<(Created, Summary)> {
         limits::item_name(name)?;
         let (terms, keys, id) = (terms.checked()?, self.keys(name), Nonce::random());
+        let deadline_ms = self.clock_ms(&keys).await? + self.timeout.as_millis();
         let time = |field, time: Option<Timestamp>| time.map(|time| (field, time.as_millisecond()));
         let write = CREATE
             .call(&[&keys.state, &keys.orders, &keys.partition.items()])
-            .arg(name)
+            .arg((name, deadline_ms))
             .arg(("format", FORMAT))
             .arg(&[("version", id.as_str()), ("created", id.as_str())])
             .arg(&["stock", "total", "first_stock"].map(|field| (field, terms.stock)))
@@ -60,10 +61,11 @@ impl Store {
             .arg(&[("anonymous", terms.anonymous), ("notify", terms.notify)])
             .arg(time("opens_at_ms", terms.opens_at))
             .arg(time("closes_at_ms", terms.closes_at));
-        if !self.change::<bool>(&keys, write).await? {
-            return Err(Error::Conflict("this name has orders whose item is missing: remove it"));
-        }
-        let item = self.item(&keys).await?;
+        let item = match &*self.change::<String>(&keys, write).await? {
+            "exists" => self.item(&keys).await.map_err(Error::after_change),
+            "late" => Err(Error::out_of_time()),
+            _ => Err(Error::Conflict("this name has orders whose item is missing: remove it")),
+        }?;
         if item.terms != terms {
             return Err(Error::Conflict("this item exists with different terms"));
         }
@@ -95,9 +97,13 @@ impl Store {
         names.sort();
         let mut items = Vec::with_capacity(names.len());
         for names in names.chunks(READ_TOGETHER) {
-            for read in join_all(names.iter().map(|name| self.summary(name))).await {
+            let reads = join_all(names.iter().map(|name| self.summary(name))).await;
+            for (name, read) in names.iter().zip(reads) {
                 match read {
                     Err(Error::NoSuchItem) => {} // removed meanwhile
+                    Err(Error::Unreadable(why)) => {
+                        return Err(Error::Unreadable(format!("{name}: {why}")));
+                    }
                     read => items.push(read?),
                 }
             }
@@ -143,6 +149,13 @@ impl Store {
         removed.then_some(()).ok_or(Error::Conflict(
             "this item has orders: to remove them too, use ?with_orders=true or --with-orders",
         ))
+    }
+
+    /// The time on the item's server. On a cluster, it is the key that takes the question there.
+    async fn clock_ms(&self, keys: &ItemKeys) -> Result<u128> {
+        let (_, (seconds, micros)): (bool, (u128, u128)) =
+            self.query(redis::pipe().exists(&keys.state).cmd("TIME")).await?;
+        Ok(seconds * 1000 + micros / 1000)
     }
 }
 

@@ -76,6 +76,11 @@ async fn a_bad_request_is_a_problem_that_names_the_cause() {
         ("POST /items/other/restock", r#"{"add":1}"#, 404, "no such item"),
         ("GET /items/item/orders?after=x", "", 400, "after"),
         ("GET /items/item/orders?limit=0", "", 400, "limit"),
+        ("GET /items/item/orders?limit=10001", "", 400, "limit"),
+        ("GET /items/item/orders?buyer=ann", "", 400, "buyer"),
+        ("DELETE /items/item?with_order=true", "", 400, "with_order"),
+        ("PATCH /items/item", "", 405, "Allow"),
+        ("PUT /seckill/item", "", 405, "Allow"),
         ("GET /items/other/orders", "", 404, "no such item"),
         ("DELETE /items/item/orders/7", "", 404, "no such order"),
         ("DELETE /items/other", "", 404, "no such item"),
@@ -87,6 +92,7 @@ async fn a_bad_request_is_a_problem_that_names_the_cause() {
         let reply = node.order("item", json!({ "buyer": "a" }), Some(key)).await;
         reply.assert_problem(400, "Idempotency-Key");
     }
+    assert_eq!(node.send("GET /healthz", &[("X", &"x".repeat(33_000))], "").await.status, 431);
     assert_eq!(node.stock("item").await, 3);
     node.send("POST /seckill/item", &[], "\u{feff}{\"buyer\":\"a\"}\r\n").await.assert(201, "sold");
 }

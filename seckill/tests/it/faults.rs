@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
-use crate::harness::{Node, rush, state_key, statuses, two_nodes};
+use crate::harness::{Node, item_lock, rush, state_key, statuses, two_nodes};
 
 crate::for_each_safe_strategy!(
     a_commit_whose_reply_is_lost_makes_its_orders_once,
@@ -138,6 +138,25 @@ async fn a_commit_that_arrives_late_never_sells_to_a_buyer_who_was_refused() {
 }
 
 #[tokio::test]
+async fn a_create_that_timed_out_does_not_bring_back_a_removed_item() {
+    let redis = Redis::start().await.unwrap();
+    let (link, url) = (Proxy::start(redis.addr()).await.unwrap(), redis.url());
+    let (via, flags) = (redis.url_via(&link), ["--timeout", "1900ms", "--lock", "memory://"]);
+    let (slow, other) = tokio::join!(Node::start(&via, &flags), Node::start(&url, &flags[2..]));
+    link.hold_from("first_stock");
+    slow.admin("PUT /items/item", json!({ "stock": 1 })).await.assert_problem(504, "may have");
+    slow.process.kill();
+    other.create("item", json!({ "stock": 1 })).await;
+    assert_eq!(other.admin("DELETE /items/item", "").await.status, 204);
+
+    redis.query::<()>(&["CONFIG", "RESETSTAT"]).await.unwrap();
+    link.heal();
+    let calls = async || redis.query::<String>(&["INFO", "commandstats"]).await.unwrap();
+    eventually("the late copy", async || calls().await.contains("cmdstat_exists")).await;
+    other.buy("item", "ann").await.assert_problem(404, "no such item");
+}
+
+#[tokio::test]
 async fn tokens_of_one_redis_do_not_fence_out_another() {
     let (redis, node, _) = two_nodes("batched", json!({ "stock": 2 })).await;
     node.buy("item", "ann").await.assert(201, "sold");
@@ -169,6 +188,7 @@ async fn a_damaged_item_or_a_dead_redis_is_never_sold_out(strategy: &str) {
     node.buy("item", "cy").await.assert_problem(500, "stock");
     redis.query::<()>(&["HSET", &key, "format", "2"]).await.unwrap();
     node.buy("item", "cy").await.assert_problem(500, "format is 2");
+    node.admin("GET /items", "").await.assert_problem(500, "item: its format is 2");
     redis.query::<()>(&["DEL", &key]).await.unwrap();
     node.buy("item", "cy").await.assert_problem(404, "no such item");
     // Setting it up again would sell Ann's and Bo's units twice.
@@ -256,5 +276,5 @@ async fn a_node_that_is_told_to_stop_answers_its_buyers_and_frees_its_locks() {
     let (ann, exit) = tokio::join!(node.buy("item", "ann"), stop);
     ann.assert(201, "sold");
     assert!(exit.unwrap().success());
-    assert!(!redis.query::<bool>(&["EXISTS", &baton_seckill::lock_name("item")]).await.unwrap());
+    assert!(!redis.query::<bool>(&["EXISTS", &item_lock()]).await.unwrap());
 }

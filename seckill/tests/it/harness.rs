@@ -59,6 +59,11 @@ pub fn statuses(replies: &[Reply]) -> Vec<(u16, usize)> {
     counts.into_iter().collect()
 }
 
+/// The lock that the default strategy takes for `item`.
+pub fn item_lock() -> String {
+    baton_seckill::Strategy::Batched.lock_names("item").remove(0)
+}
+
 /// The key of an item's hash.
 pub async fn state_key(redis: &Redis, item: &str) -> Option<String> {
     let keys: Vec<String> = redis.query(&["KEYS", "seckill:{*}:item:*"]).await.unwrap();
@@ -68,7 +73,11 @@ pub async fn state_key(redis: &Redis, item: &str) -> Option<String> {
 impl Node {
     /// Unless the flags say otherwise, it is patient enough for an overloaded machine.
     pub async fn start(redis: &str, flags: &[&str]) -> Self {
-        let mut command = seckill(&["serve", "--redis", redis, "--listen", "127.0.0.1:0"]);
+        Self::start_as(seckill(&[]), redis, flags).await
+    }
+
+    pub async fn start_as(mut command: Command, redis: &str, flags: &[&str]) -> Self {
+        command.args(["serve", "--redis", redis, "--listen", "127.0.0.1:0"]);
         command.args(flags).env("BATON_ADMIN_TOKEN", "test-token").env("BATON_TIMEOUT", "40s");
         let process = Process::start(&command).unwrap();
         Self { addr: process.listening_addr().await.unwrap(), process }

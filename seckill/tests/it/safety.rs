@@ -1,12 +1,14 @@
 //! What the defaults refuse: a Redis that forgets, overload, and requests that leave litter.
 
+use std::process::Command;
+
 use baton_testbed::{Login, Redis, Security, Transport, eventually};
 use futures_util::future::join_all;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::harness::{Node, run, rush, statuses, two_nodes};
+use crate::harness::{Node, item_lock, run, rush, statuses, two_nodes};
 
 fn refusal_to_serve(url: &str) -> String {
     let (exit, message) = run(&["serve", "--redis", url, "--listen", "127.0.0.1:0"]);
@@ -66,6 +68,26 @@ async fn buyers_past_the_limit_are_busy_at_once_and_buy_nothing() {
 }
 
 #[tokio::test]
+async fn connections_past_the_limit_are_refused_and_leave_files_to_reach_redis_with() {
+    let redis = Redis::start().await.unwrap();
+    let mut limited = Command::new("sh");
+    limited.args(["-c", r#"ulimit -n 200 && exec "$@""#, "sh", env!("CARGO_BIN_EXE_seckill")]);
+    let node = Node::start_as(limited, &redis.url(), &[]).await;
+    let mut first = TcpStream::connect(node.addr).await.unwrap();
+    let crowd = join_all((0..160).map(|_| TcpStream::connect(node.addr))).await;
+    node.buy("item", "ann").await.assert_problem(503, "limit of 150 connections");
+
+    redis.query::<()>(&["CLIENT", "KILL", "TYPE", "normal"]).await.unwrap();
+    first.write_all(b"GET /items/item HTTP/1.0\r\n\r\n").await.unwrap();
+    let mut answer = String::new();
+    first.read_to_string(&mut answer).await.unwrap();
+    assert!(answer.contains("no such item"), "{answer}");
+
+    drop(crowd);
+    eventually("room", async || node.send("GET /healthz", &[], "").await.status == 200).await;
+}
+
+#[tokio::test]
 async fn requests_for_unknown_items_write_nothing() {
     let (redis, node, _) = two_nodes("batched", json!({ "stock": 1 })).await;
     let keys = async || redis.query::<u64>(&["DBSIZE"]).await.unwrap();
@@ -92,7 +114,7 @@ async fn with_nobody_to_notify_orders_are_stored_once_and_go_with_their_item() {
 #[tokio::test]
 async fn a_sold_out_item_is_answered_without_its_lock() {
     let (redis, node, _) = two_nodes("batched", json!({ "stock": 0 })).await;
-    redis.query::<()>(&["SET", &baton_seckill::lock_name("item"), "held for ever"]).await.unwrap();
+    redis.query::<()>(&["SET", &item_lock(), "held for ever"]).await.unwrap();
     node.buy("item", "ann").await.assert(410, "sold_out");
 }
 
@@ -120,13 +142,15 @@ async fn idle_and_slow_clients_are_hung_up_on() {
         tokio::time::timeout(std::time::Duration::from_secs(60), hung_up).await.unwrap().unwrap();
         answer
     };
-    let (silent, half_a_head, idle, half_a_body) = tokio::join!(
+    let (silent, half_a_head, idle, half_a_body, too_long) = tokio::join!(
         answer_to(""),
         answer_to("GET /healthz HTTP/1.1\r\n"),
         answer_to("GET /healthz HTTP/1.1\r\n\r\n"),
         answer_to("POST /seckill/item HTTP/1.1\r\nContent-Length: 20\r\n\r\n{"),
+        answer_to("POST /seckill/item HTTP/1.1\r\nContent-Length: 99999\r\n\r\n"),
     );
     assert_eq!([silent, half_a_head], ["", ""]);
     assert!(idle.starts_with("HTTP/1.1 200"), "{idle}");
     assert!(half_a_body.starts_with("HTTP/1.1 408"), "{half_a_body}");
+    assert!(too_long.starts_with("HTTP/1.1 413"), "{too_long}");
 }
