@@ -1,7 +1,10 @@
 //! The flash sale: `batched` beside the lock-free `script`, the articles' `textbook`, and the most
 //! that the same server can answer at all (`healthz`). Redis syncs every write to disk.
 
+mod orders;
 mod trial;
+
+use std::time::Duration;
 
 use self::trial::{Demand, LEAST_SHARE, MEDIAN, NODE_MEMORY, RATE, REDIS_CPU, Trial};
 use super::{Bench, Case, Target};
@@ -13,6 +16,7 @@ pub async fn suite(bench: &mut Bench) -> Result<()> {
     let hot = Trial::new(bench.duration());
     let beats = |peer, ratio| Target::at_least(RATE, "batched", ratio, peer);
     let skewed = Trial { demand: Demand::Skewed(1000), ..hot };
+    let away = |ms| Trial { delay: Duration::from_millis(ms), connections: 1000, ..hot };
     let cases: [(Case, &[&str], Trial); _] = [
         (
             Case::new("hot-100", "One hot item, 100 connections")
@@ -85,10 +89,28 @@ pub async fn suite(bench: &mut Bench) -> Result<()> {
             PAIR,
             Trial { nodes: 3, ..skewed },
         ),
+        (
+            Case::new("hot-10000", "One hot item, 10,000 connections").on_request(),
+            PAIR,
+            Trial { connections: 10_000, ..hot },
+        ),
+        (Case::new("hot-1ms", "1,000 connections, Redis 1 ms away").on_request(), PAIR, away(1)),
+        (Case::new("hot-10ms", "1,000 connections, Redis 10 ms away").on_request(), PAIR, away(10)),
+        (
+            Case::new("cold", "100,000 items, most not asked for before").once().on_request(),
+            PAIR,
+            Trial { demand: Demand::Even(100_000), ..hot },
+        ),
     ];
     for (case, contenders, trial) in cases {
         bench.compare(case, contenders, async |contender| trial.run(contender).await).await?;
     }
+
+    let case = Case::new("paged", "An item's orders, listed and removed").once().on_request();
+    let measure = async |size: &str| {
+        orders::list_and_remove(if size == "million" { 1_000_000 } else { 1000 }).await
+    };
+    bench.compare(case, &["thousand", "million"], measure).await?;
 
     let case = Case::new("ten-times", "Ten times the orders")
         .target(Target::at_least(RATE, "long", 0.9, "short"))

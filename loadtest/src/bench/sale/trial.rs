@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use baton_testbed::{Process, Redis, Usage, free_addr};
+use baton_testbed::{Process, Proxy, Redis, Usage, free_addr};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use hyper::{Method, StatusCode};
 
@@ -18,7 +18,7 @@ pub const REDIS_CPU: &str = "Redis µs each";
 pub const NODE_MEMORY: &str = "node MB";
 pub const LEAST_SHARE: &str = "least node %";
 
-const TOKEN: &str = "bench";
+pub const TOKEN: &str = "bench";
 const AMPLE: u64 = 1_000_000_000;
 /// Long enough for nearly every one of 10,000 items to have been asked for.
 const WARM_UP_MANY: Duration = Duration::from_millis(1500);
@@ -33,6 +33,8 @@ pub struct Trial {
     pub sold_out: bool,
     pub replica: bool,
     pub long_ids: bool,
+    /// Added to each round trip between a node and Redis.
+    pub delay: Duration,
 }
 
 /// How buyers choose among this many items.
@@ -45,7 +47,7 @@ pub enum Demand {
 
 impl Trial {
     pub fn new(duration: Duration) -> Self {
-        let (sold_out, replica, long_ids) = Default::default();
+        let (sold_out, replica, long_ids, delay) = Default::default();
         Self {
             duration,
             nodes: 1,
@@ -54,6 +56,7 @@ impl Trial {
             sold_out,
             replica,
             long_ids,
+            delay,
         }
     }
 
@@ -61,11 +64,14 @@ impl Trial {
     pub async fn run(self, contender: &str) -> Result<Sample> {
         let redis = Redis::start().await?;
         let _replica = if self.replica { Some(redis.start_replica().await?) } else { None };
+        let link = Proxy::start(redis.addr()).await?;
+        link.delay(self.delay);
+        let url = if self.delay.is_zero() { redis.url() } else { redis.url_via(&link) };
         let healthz = contender == "healthz";
         let (mut addrs, mut nodes) = (Vec::new(), Vec::new());
         for _ in 0..self.nodes {
             let (addr, node) =
-                start_node(&redis, if healthz { "batched" } else { contender }).await?;
+                start_node(&url, if healthz { "batched" } else { contender }).await?;
             addrs.push(addr);
             nodes.push(node);
         }
@@ -163,10 +169,10 @@ impl Demand {
     }
 }
 
-async fn start_node(redis: &Redis, strategy: &str) -> Result<(SocketAddr, Process)> {
+pub async fn start_node(redis: &str, strategy: &str) -> Result<(SocketAddr, Process)> {
     let addr = free_addr();
-    let (url, listen) = (redis.url(), addr.to_string());
-    let serve = ["seckill", "serve", "--redis", &url, "--listen", &listen, "--admin-token", TOKEN];
+    let listen = addr.to_string();
+    let serve = ["seckill", "serve", "--redis", redis, "--listen", &listen, "--admin-token", TOKEN];
     let args = serve.into_iter().chain(["--strategy", strategy, "--allow-unsafe"]);
     Ok((addr, stack::launch(args, addr).await?))
 }
