@@ -9,6 +9,7 @@ mod slots;
 mod subscription;
 mod topology;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -104,21 +105,10 @@ impl Redis {
     /// Lends a pooled connection to the master of `key`, for a blocking read. It has no timeout
     /// and follows no failover: give it back after each use.
     pub async fn lend(&self, key: impl AsRef<[u8]>) -> RedisResult<deadpool_redis::Connection> {
-        self.lend_at(&self.master_of(key.as_ref()).await?).await
-    }
-
-    /// Lends a pooled connection to one of [`masters`](Self::masters), for `CONFIG` or `SCAN`.
-    pub async fn lend_at(&self, address: &str) -> RedisResult<deadpool_redis::Connection> {
-        self.in_time(self.topology.lend(address)).await
-    }
-
-    /// The address of each master: one, unless this is a cluster.
-    pub async fn masters(&self) -> RedisResult<Vec<String>> {
-        let mut masters: Vec<_> =
-            self.shards().await?.into_iter().map(|shard| shard.master).collect();
-        masters.sort();
-        masters.dedup();
-        Ok(masters)
+        let slot = self.slot_of(key);
+        let owner = self.shards().await?.into_iter().find(|shard| shard.slots.contains(&slot));
+        let owner = owner.ok_or_else(|| unreachable("no master serves this key"))?;
+        self.in_time(self.topology.lend(&owner.master)).await
     }
 
     /// Listens to a channel on a connection of its own, through restarts and failovers.
@@ -139,10 +129,10 @@ impl Redis {
         }
     }
 
-    async fn master_of(&self, key: &[u8]) -> RedisResult<String> {
-        let slot = self.slot_of(key);
-        let owner = self.shards().await?.into_iter().find(|shard| shard.slots.contains(&slot));
-        owner.map(|shard| shard.master).ok_or_else(|| unreachable("no master serves this key"))
+    /// The address of each master: one, unless this is a cluster.
+    async fn masters(&self) -> RedisResult<Vec<String>> {
+        let masters = self.shards().await?.into_iter().map(|shard| shard.master);
+        Ok(masters.collect::<BTreeSet<_>>().into_iter().collect())
     }
 
     async fn link(&self) -> RedisResult<Arc<Live<Link>>> {

@@ -44,14 +44,17 @@ pub(super) struct Shard {
 
 pub(super) async fn shards(cluster: &mut Redis) -> RedisResult<Vec<Shard>> {
     let rows: Vec<Vec<Value>> = redis::cmd("CLUSTER").arg("SLOTS").query_async(cluster).await?;
-    Ok(rows.iter().filter_map(|row| shard(row)).collect())
+    let seed = cluster.topology.first_host()?;
+    Ok(rows.iter().filter_map(|row| shard(row, &seed)).collect())
 }
 
-fn shard(row: &[Value]) -> Option<Shard> {
+fn shard(row: &[Value], seed: &str) -> Option<Shard> {
     let [first, last, Value::Array(master), ..] = row else { return None };
     let [host, port, ..] = master.as_slice() else { return None };
     let number = |value| from_redis_value_ref::<u16>(value).ok();
-    let host: String = from_redis_value_ref(host).ok()?;
+    // A node that is alone, or behind a load balancer, gives no host: it is where we found it.
+    let host: Option<String> = from_redis_value_ref(host).ok()?;
+    let host = host.as_deref().filter(|host| !host.is_empty()).unwrap_or(seed);
     Some(Shard {
         slots: number(first)?..=number(last)?,
         master: format!("{host}:{}", number(port)?),

@@ -29,14 +29,8 @@ impl Subscription {
         let (sender, notices) = mpsc::channel(BACKLOG);
         let crew = redis.crew.clone();
         let listener = async move {
-            let keep_listening = async {
-                while let Err(error) = listen(&redis, &channel, &sender).await {
-                    tracing::debug!(%error, "subscribing again");
-                    tokio::time::sleep(RETRY_AFTER).await;
-                }
-            };
             tokio::select! {
-                () = keep_listening => {}
+                () = keep_listening(&redis, &channel, &sender) => {}
                 () = sender.closed() => {}
             }
         };
@@ -53,11 +47,29 @@ impl Subscription {
     }
 }
 
+/// A cluster passes each message to all of its nodes, so when one master fails the next will do.
+async fn keep_listening(redis: &Redis, channel: &str, notices: &mpsc::Sender<Notice>) {
+    loop {
+        let mut masters = redis.masters().await.unwrap_or_default();
+        // Spreads the listeners over the masters.
+        let first = usize::from(redis.slot_of(channel)).checked_rem(masters.len());
+        masters.rotate_left(first.unwrap_or(0));
+        for address in masters {
+            let Err(error) = listen(redis, &address, channel, notices).await else { return };
+            tracing::debug!(%error, "subscribing again");
+        }
+        tokio::time::sleep(RETRY_AFTER).await;
+    }
+}
+
 /// Forwards one connection's messages until it fails, or nobody is listening.
-async fn listen(redis: &Redis, channel: &str, notices: &mpsc::Sender<Notice>) -> RedisResult<()> {
-    // A cluster passes each message to all of its nodes, so any master will do.
-    let address = redis.master_of(channel.as_bytes()).await?;
-    let client = redis::Client::open(redis.topology.settings_for(&address)?)?;
+async fn listen(
+    redis: &Redis,
+    address: &str,
+    channel: &str,
+    notices: &mpsc::Sender<Notice>,
+) -> RedisResult<()> {
+    let client = redis::Client::open(redis.topology.settings_for(address)?)?;
     let (mut requests, mut messages) = redis.in_time(client.get_async_pubsub()).await?.split();
     redis.in_time(requests.subscribe(channel)).await?;
 
@@ -72,7 +84,7 @@ async fn listen(redis: &Redis, channel: &str, notices: &mpsc::Sender<Notice>) ->
     };
     // Silence alone cannot tell a quiet channel from a dead or demoted server.
     let check = async {
-        while !redis.topology.has_demoted(&address) {
+        while !redis.topology.has_demoted(address) {
             tokio::time::sleep(PING_EVERY).await;
             redis.in_time(requests.ping::<()>()).await?;
         }

@@ -89,6 +89,10 @@ impl Topology {
         self.settings.redis_settings().db()
     }
 
+    pub fn first_host(&self) -> RedisResult<String> {
+        Ok(host_and_port(&self.settings.addr().to_string())?.0)
+    }
+
     /// The master of a store that is not a cluster.
     pub async fn master(&self) -> RedisResult<String> {
         match &self.layout {

@@ -66,6 +66,40 @@ async fn a_redis_cluster_takes_any_name_through_a_moved_slot_and_a_failover() {
 }
 
 #[tokio::test]
+async fn a_hung_redis_shard_holds_up_only_its_own_names() {
+    let cluster = RedisCluster::start_with(0, Default::default()).await.unwrap();
+    let ours = connect(&cluster.url()).await.unwrap().with_ttl(LONG_TTL);
+    // The worst one to hang is the one that the client listens to.
+    let hung = eventually("the client subscribes", async || {
+        for server in cluster.servers() {
+            if !server.query::<Vec<String>>(&["PUBSUB", "CHANNELS"]).await.unwrap().is_empty() {
+                return Some(server);
+            }
+        }
+        None
+    })
+    .await;
+    let theirs = connect(&cluster.url()).await.unwrap();
+    // One name for each shard.
+    let mut names = Vec::new();
+    for name in ["a", "b", "c"] {
+        names.push((cluster.master_of(name).await.unwrap().addr() == hung.addr(), name));
+    }
+    names.sort();
+    let [(false, healthy), _, (true, stuck)] = names[..] else { panic!("{names:?}") };
+
+    hung.pause();
+    let both_ways = async {
+        hand_over(healthy, &theirs, &ours).await;
+        hand_over(healthy, &ours, &theirs).await;
+    };
+    tokio::select! {
+        got = ours.lock(stuck) => panic!("a hung shard gave {got:?}"),
+        () = both_ways => {}
+    }
+}
+
+#[tokio::test]
 async fn a_replicated_lock_and_its_queue_follow_a_sentinel_failover() {
     let sentinel = RedisSentinel::start().await.unwrap();
     let (ours, theirs) = two_clients(&sentinel.url(), LONG_TTL).await;

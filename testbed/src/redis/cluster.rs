@@ -61,6 +61,12 @@ impl RedisCluster {
         }
         let cluster = Self { servers };
         cluster.settle().await?;
+        if replicas == 0 {
+            // With nobody to take over, the short timeout could only stop it on a busy machine.
+            for server in &cluster.servers {
+                server.query::<()>(&["CONFIG", "SET", "cluster-node-timeout", "600000"]).await?;
+            }
+        }
         Ok(cluster)
     }
 

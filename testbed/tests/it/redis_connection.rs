@@ -56,7 +56,9 @@ async fn a_connection_follows_sentinel_from_a_dead_master_and_back() {
     group.settle().await.unwrap();
     assert_eq!(group.fail_over().await.unwrap().addr(), old.addr());
     eventually("the way back", async || {
-        connection.masters().await == Ok(vec![old.addr().to_string()])
+        let mut server = connection.lend("key").await.ok()?;
+        let info: String = redis::cmd("INFO").query_async(&mut server).await.ok()?;
+        info.contains(&format!("tcp_port:{}", old.addr().port())).then_some(())
     })
     .await;
     writes_reach(old, &connection, "key", "two").await;
@@ -108,7 +110,6 @@ async fn a_promoted_stale_replica_has_forgotten_the_latest_writes() {
 async fn no_request_fails_or_repeats_while_its_slot_moves() {
     let cluster = RedisCluster::start_with(0, Default::default()).await.unwrap();
     let mut connection = connect(cluster.url()).await;
-    assert_eq!(connection.masters().await.unwrap().len(), 3);
     let moved = std::cell::Cell::new(false);
     let reshard = async {
         cluster.move_slot_of("count").await.unwrap();
