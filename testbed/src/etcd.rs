@@ -76,16 +76,8 @@ impl Etcd {
 impl EtcdCluster {
     /// Starts the members, and waits until all serve.
     pub async fn start() -> Result<Self> {
-        Self::start_secured(Security::default(), &[]).await
-    }
-
-    /// Starts members that ask for a password or speak TLS, or that take further flags.
-    pub async fn start_secured(security: Security, flags: &[&str]) -> Result<Self> {
         // Without a pre-vote, a member that thaws deposes a healthy leader.
-        let cluster =
-            Self::of(launch(MEMBERS, security, &[&["--pre-vote"], flags].concat())?).await?;
-        cluster.members()[0].require_login().await?;
-        Ok(cluster)
+        Self::of(launch(MEMBERS, Security::default(), &["--pre-vote"])?).await
     }
 }
 

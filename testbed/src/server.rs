@@ -96,7 +96,10 @@ impl Server {
             Ready::Logs(text) => self.process.wait_for_log(text).await.map(drop),
             Ready::Answers { question, with } => {
                 let mut patience = Patience::new(format!("{} to serve", self.url()));
-                while !ask(self.addr(), question).await.is_ok_and(|answer| answer.contains(with)) {
+                while !ask(self.addr(), question, ANSWER_TIMEOUT)
+                    .await
+                    .is_ok_and(|answer| answer.contains(with))
+                {
                     self.process.check_alive()?;
                     patience.pause().await?;
                 }
@@ -107,7 +110,7 @@ impl Server {
 }
 
 /// Sends `question` on a new connection, and reads until the server closes it.
-pub(crate) async fn ask(addr: SocketAddr, question: &str) -> io::Result<String> {
+pub(crate) async fn ask(addr: SocketAddr, question: &str, limit: Duration) -> io::Result<String> {
     let exchange = async {
         let mut stream = TcpStream::connect(addr).await?;
         stream.write_all(question.as_bytes()).await?;
@@ -115,5 +118,5 @@ pub(crate) async fn ask(addr: SocketAddr, question: &str) -> io::Result<String> 
         stream.read_to_string(&mut answer).await?;
         Ok(answer)
     };
-    tokio::time::timeout(ANSWER_TIMEOUT, exchange).await?
+    tokio::time::timeout(limit, exchange).await?
 }

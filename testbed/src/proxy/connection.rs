@@ -91,7 +91,6 @@ impl Connection {
 
     async fn deliver_requests(&self, mut queue: mpsc::Receiver<Read>, mut server: WriteHalf<'_>) {
         while let Some((_, request)) = queue.recv().await {
-            self.link.traffic.lock().requests += 1;
             if self.link.late_request.lock().take_if(|text| contains(&request, text)).is_some() {
                 let open = self.link.traffic.lock().connections;
                 self.link.faults.send_modify(|faults| faults.hold_below = open);

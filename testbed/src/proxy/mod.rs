@@ -35,8 +35,6 @@ pub struct Proxy {
 pub struct Traffic {
     /// Connections accepted.
     pub connections: u64,
-    /// Reads from clients.
-    pub requests: u64,
     /// Replies that followed a request on their connection. A pipeline counts once.
     pub round_trips: u64,
     /// Replies that were delayed.
@@ -94,14 +92,9 @@ impl Proxy {
         self.set(|faults| faults.delay = delay);
     }
 
-    /// Resets every connection, and each new one.
+    /// Resets every connection, however soon it is healed, and each new one.
     pub fn cut(&self) {
         self.set(|faults| faults.cut = true);
-        self.reset_connections();
-    }
-
-    /// Resets the connections that are open now, and lets new ones through.
-    pub fn reset_connections(&self) {
         let open = self.traffic().connections;
         self.set(|faults| faults.reset_below = open);
     }

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use crate::port::Port;
 use crate::quorum::{MEMBERS, Quorum, Voter};
-use crate::server::{Ready, Server, ask};
+use crate::server::{QUERY_TIMEOUT, Ready, Server, ask};
 use crate::{Process, Result, Secrets, Security, find_program, temp_dir};
 
 /// One ZooKeeper server. See [`Server`] for its address and its faults.
@@ -25,7 +25,7 @@ impl ZooKeeper {
 
     /// The answer to a four-letter command, such as `mntr` or `dump`.
     pub async fn ask(&self, command: &str) -> Result<String> {
-        Ok(ask(self.addr(), command).await?)
+        Ok(ask(self.addr(), command, QUERY_TIMEOUT).await?)
     }
 
     fn launch(id: usize, ensemble: &str, peer_ports: Vec<Port>) -> Result<Self> {
