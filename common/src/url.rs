@@ -3,6 +3,7 @@
 //! A general URL parser will not do, since these name several hosts. No error, `Display` or
 //! `Debug` here repeats a password, or any part of a URL where a mistyped one could have landed.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -121,9 +122,8 @@ impl StoreUrl {
     }
 
     fn fault(&self) -> Option<&'static str> {
-        use StoreKind::{Memory, Redis, RedisCluster, RedisSentinel, Redlock};
-        let repeats =
-            self.hosts.iter().enumerate().any(|(at, host)| self.hosts[..at].contains(host));
+        use StoreKind::{Memory, Redis, RedisCluster, RedisSentinel, Redlock, ZooKeeper};
+        let repeats = self.hosts.iter().collect::<HashSet<_>>().len() < self.hosts.len();
         Some(match self.kind {
             Memory if self.hosts.is_empty() => return None,
             Memory => "memory:// takes no host",
@@ -131,6 +131,9 @@ impl StoreUrl {
             _ if repeats => "it names a host twice",
             _ if self.user.is_some() && self.password.is_none() => {
                 "credentials are USER:PASSWORD@ or :PASSWORD@"
+            }
+            ZooKeeper if self.user.is_none() && self.password.is_some() => {
+                "zk:// has no default user: credentials are USER:PASSWORD@"
             }
             Redis if self.hosts.len() > 1 => {
                 "redis:// takes one host; for more use redis+sentinel://, redis+cluster:// or redlock://"
@@ -233,6 +236,7 @@ mod tests {
             ("localhost:6379", "must start with"),
             ("redis://ann:secret", "NAME:PORT"),
             ("redis://secret@a", ":PASSWORD@"),
+            ("zk://:secret@a", "no default user"),
             ("redis://a,b", "one host"),
             ("redlock://a,a:6379,b", "twice"),
             ("redis+sentinel://a", "/MASTER"),

@@ -17,6 +17,7 @@ pub async fn connect(url: &str) -> Result<Locks, Error> {
 
 impl Locks {
     /// Like [`connect`], for a URL that is already parsed.
+    #[allow(unreachable_code, unused_variables, reason = "a build may have no back end")]
     pub async fn connect(url: &StoreUrl) -> Result<Self, Error> {
         let (services, metrics) = start();
         let store: Box<dyn store::Store> = match url.kind {
@@ -24,11 +25,7 @@ impl Locks {
             StoreKind::Memory => Box::new(store::memory::Memory::named(&url.path)),
             #[cfg(feature = "redis")]
             StoreKind::Redis | StoreKind::RedisSentinel | StoreKind::RedisCluster => {
-                let redis = baton_common::redis::Redis::connect(url).await;
-                let redis = redis.map_err(crate::StoreError::new)?;
-                Box::new(
-                    store::redis::Redis::open(store::redis::Link::Own(redis), &services).await?,
-                )
+                Box::new(open_redis(url, &services).await?)
             }
             #[cfg(feature = "redlock")]
             StoreKind::Redlock => Box::new(store::redlock::Redlock::open(url, &services).await?),
@@ -94,6 +91,22 @@ impl Locks {
         let store = store::redis::Redis::open(link, &services).await?;
         Ok(Self::over(Box::new(store), services.crew, metrics))
     }
+}
+
+#[cfg(feature = "redis")]
+async fn open_redis(url: &StoreUrl, services: &Services) -> Result<store::redis::Redis, Error> {
+    use baton_common::redis::Redis;
+
+    use crate::StoreError;
+
+    // The store greets the server itself, on a connection of its own unless this is a cluster.
+    let redis = match url.kind {
+        StoreKind::RedisCluster => Redis::connect(url).await,
+        _ => Redis::lazy(url),
+    };
+    let link = store::redis::Link::Own(redis.map_err(StoreError::new)?);
+    let store = store::redis::Redis::open(link, services).await;
+    store.map_err(|cause| StoreError::new(url.with_advice(cause.to_string())).into())
 }
 
 fn start() -> (Services, Metrics) {

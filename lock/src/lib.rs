@@ -35,7 +35,7 @@
 // The back ends share helpers, and a build with only some of them uses only some of those.
 #![cfg_attr(
     not(all(feature = "etcd", feature = "memory", feature = "redlock", feature = "zookeeper")),
-    allow(dead_code, unused_imports, unused_variables, unreachable_code)
+    allow(dead_code)
 )]
 
 mod connect;
