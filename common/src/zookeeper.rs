@@ -17,7 +17,14 @@ pub async fn connect(url: &StoreUrl, mut connector: Connector) -> Result<Client>
         Some(tls) => connector.with_tls(tls_options(tls)?).secure_connect(&hosts).await,
         None => connector.connect(&hosts).await,
     };
-    client.map_err(Error::other)
+    client.map_err(|error| match error {
+        // The client keeps the reason to itself.
+        zookeeper_client::Error::NoHosts => Error::other(format!(
+            "no ZooKeeper at {hosts} took the connection: check that it is up, the URL's TLS \
+             options, and that this machine is within its maxClientCnxns"
+        )),
+        error => Error::other(format!("ZooKeeper at {hosts}: {error}")),
+    })
 }
 
 fn tls_options(tls: &Tls) -> Result<TlsOptions> {

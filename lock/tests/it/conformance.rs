@@ -22,6 +22,7 @@ on_back_ends!([memory, redis, redlock, etcd, zookeeper] [
     work_is_cancelled_at_the_longest_hold,
     counted_retries_give_up_or_get_through,
     names_of_any_shape_are_separate_locks,
+    a_batch_of_the_longest_names_fits_the_store,
     a_shutdown_finishes_releases_and_fails_waiters,
     many_names_share_round_trips_and_leave_nothing_behind,
     a_future_dropped_at_any_point_leaves_nothing_behind,
@@ -188,6 +189,18 @@ async fn names_of_any_shape_are_separate_locks(bed: Bed) {
     }
     try_join_all(guards.into_iter().map(|guard| guard.release())).await.unwrap();
     bed.becomes_clean().await;
+}
+
+async fn a_batch_of_the_longest_names_fits_the_store(bed: Bed) {
+    let locks = bed.client().await;
+    // Where names are paths, escaping makes these three times as long.
+    let name = |number| format!("{:%<4096}", format!("{}-{number}", bed.name));
+    let names: Vec<_> = (0..70).map(name).collect();
+    // The second time, the names' folders are there and the batch goes as one.
+    for _ in 0..2 {
+        let guards = try_join_all(names.iter().map(|name| locks.try_lock(name))).await.unwrap();
+        try_join_all(guards.into_iter().map(|guard| guard.release())).await.unwrap();
+    }
 }
 
 async fn a_shutdown_finishes_releases_and_fails_waiters(bed: Bed) {

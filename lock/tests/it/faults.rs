@@ -15,6 +15,7 @@ on_back_ends!([redis, redlock, etcd, zookeeper] [
     a_holder_rides_out_failed_renewals,
     a_holder_that_is_cut_off_is_told_before_anyone_else_is_granted,
     a_waiter_that_missed_the_release_still_wakes,
+    a_holder_still_hears_of_waiters_after_its_link_has_mended,
     dead_waiters_are_all_skipped_within_one_ttl,
     a_waiter_whose_place_expired_does_not_report_success,
     an_unreachable_store_is_not_busy_timed_out_or_lost,
@@ -124,6 +125,25 @@ async fn a_waiter_that_missed_the_release_still_wakes(bed: Bed) {
     guard.release().await.unwrap();
     links.each(Proxy::heal);
     waiter.await.unwrap().release().await.unwrap();
+}
+
+async fn a_holder_still_hears_of_waiters_after_its_link_has_mended(bed: Bed) {
+    let ((ours, links), theirs) = (bed.proxied_client().await, bed.client().await);
+    let guard = ours.lock(&bed.name).await.unwrap();
+    // The read that follows a reconnection could account for one piece of news, but not for all.
+    for round in 0..3 {
+        tokio::select! {
+            got = theirs.lock(&bed.name) => panic!("a held lock gave {got:?}"),
+            () = guard.wanted() => {}
+        }
+        eventually("the holder knows that the waiter left", async || !guard.has_waiters()).await;
+        if round == 0 {
+            links.each(Proxy::cut);
+            links.each(Proxy::heal);
+            links.are_disturbed().await;
+            eventually("the holder reconnects", async || guard.refresh().await).await;
+        }
+    }
 }
 
 async fn dead_waiters_are_all_skipped_within_one_ttl(bed: Bed) {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use baton_lock::{Error, connect};
-use baton_testbed::{Etcd, Login, Redis, RedisCluster, Security, Server, Transport};
+use baton_testbed::{Etcd, Login, Proxy, Redis, RedisCluster, Security, Server, Transport};
 
 use crate::bed::{Bed, LONG_TTL, Store};
 use crate::hand_over;
@@ -48,7 +48,17 @@ async fn a_redis_cluster_takes_a_user_and_tls() {
 async fn a_redis_user_without_our_channels_is_refused_at_start_up() {
     let redis = Redis::start_secured(PASSWORD, &[]).await.unwrap();
     redis
-        .query::<()>(&["ACL", "SETUSER", "ann", "on", ">pw", "~*", "+@all", "resetchannels"])
+        .query::<()>(&[
+            "ACL",
+            "SETUSER",
+            "ann",
+            "on",
+            ">pw",
+            "~*",
+            "+@all",
+            "-@dangerous",
+            "resetchannels",
+        ])
         .await
         .unwrap();
     let url = format!("redis://ann:pw@{}", redis.addr());
@@ -86,6 +96,17 @@ async fn a_zookeeper_prefix_belongs_to_the_user_who_first_used_it() {
     assert!(matches!(intruder, Err(Error::Unavailable(_))), "{intruder:?}");
 }
 
+#[tokio::test]
+async fn a_zookeeper_that_hangs_up_is_reported_with_the_likely_causes() {
+    let Bed { store: Store::ZooKeeper(zookeeper), .. } = Bed::zookeeper().await else {
+        unreachable!()
+    };
+    let link = Proxy::start(zookeeper.addr()).await.unwrap();
+    link.cut();
+    let refusal = refusal(&zookeeper.url_via(&link), zookeeper).await;
+    assert!(refusal.contains("tls") && refusal.contains("maxclientcnxns"), "{refusal}");
+}
+
 /// A forbidden name shares each batch with a permitted one.
 async fn a_forbidden_name_harms_no_other(url: &str) {
     let locks = connect(url).await.unwrap().with_ttl(LONG_TTL);
@@ -107,7 +128,7 @@ async fn a_forbidden_name_harms_no_other(url: &str) {
 #[tokio::test]
 async fn a_name_that_redis_forbids_harms_no_other() {
     let redis = Redis::start_secured(PASSWORD, &[]).await.unwrap();
-    let rules = "ACL SETUSER ann on >pw +@all ~/mine/* ~baton-lock:* &baton-lock:*";
+    let rules = "ACL SETUSER ann on >pw +@all -@dangerous ~/mine/* ~baton-lock:* &baton-lock:*";
     redis.query::<()>(&rules.split(' ').collect::<Vec<_>>()).await.unwrap();
     a_forbidden_name_harms_no_other(&format!("redis://ann:pw@{}", redis.addr())).await;
 }

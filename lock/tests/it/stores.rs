@@ -6,6 +6,7 @@ use std::time::Duration;
 use baton_lock::{Error, Locks, Lost, connect, fence};
 use baton_testbed::{Etcd, Proxy, Redis, eventually, free_addr};
 use etcd_client::{Txn, TxnOp};
+use futures_util::future::try_join_all;
 
 use crate::bed::{Bed, LONG_TTL, SHORT_TTL, Store, queue_up, volatile_redis};
 
@@ -82,6 +83,10 @@ async fn a_client_or_pool_that_the_program_has_takes_the_same_locks() {
     let by_pool = Locks::from_redis_pool(pool).await.unwrap();
     crate::hand_over(&name, &by_client, &by_pool).await;
     crate::hand_over(&name, &by_pool, &by_client).await;
+    let resp3 = redis::Client::open(format!("{}?protocol=resp3", redis.url())).unwrap();
+    let by_resp3 = Locks::from_redis(&resp3).await.unwrap();
+    crate::hand_over(&name, &by_client, &by_resp3).await;
+    crate::hand_over(&name, &by_resp3, &by_client).await;
 
     let (servers, url) = redlock().await;
     let clients = servers.each_ref().map(|server| redis::Client::open(server.url()).unwrap());
@@ -116,8 +121,9 @@ async fn a_redlock_lives_while_its_servers_restart_one_by_one_but_not_two_at_onc
         })
         .await;
     }
+    // Blocking calls, so that no renewal falls between the two and takes the first server back.
     for server in &servers[..2] {
-        server.query::<()>(&["FLUSHALL"]).await.unwrap();
+        redis::cmd("FLUSHALL").exec(&mut redis::Client::open(server.url()).unwrap()).unwrap();
     }
     assert_eq!(guard.refresh().await, Err(Lost::Revoked.into()));
 }
@@ -204,7 +210,7 @@ async fn a_zookeeper_node_of_a_session_that_we_gave_up_is_not_adopted() {
     let ((ours, links), observer) = (bed.proxied_client().await, bed.client().await);
     let ours = ours.with_ttl(SHORT_TTL);
     let holder = async || observer.inspect(&bed.name).await.unwrap().holder;
-    // If the session is due a renewal, that is the reply which is lost, and no node is made.
+    // If the name's folder has just been removed, the refusal is the reply which is lost.
     let orphan = eventually("a node is made behind our back", async || {
         links.each(Proxy::heal);
         ours.lock(&bed.name).await.ok()?.release().await.ok()?;
@@ -251,6 +257,46 @@ async fn a_zookeeper_guard_counts_on_part_of_its_session_and_a_bad_path_is_refus
     for path in ["/", "/a/", "/a//b", "/a/../b", "/a\n"] {
         assert!(matches!(locks.lock(path).await, Err(Error::Invalid(_))), "{path}");
     }
+    for prefix in ["a//b", "🔒", &"a".repeat(1025)] {
+        let refused = connect(&format!("{}/{prefix}", bed.servers()[0].url())).await;
+        assert!(matches!(refused, Err(Error::Invalid(_))), "{prefix}");
+    }
+}
+
+#[tokio::test]
+async fn no_zookeeper_session_has_more_paths_than_the_record_of_its_end_can_hold() {
+    const JUTE_MAXBUFFER: usize = 0xfffff;
+    let bed = Bed::zookeeper().await;
+    let Store::ZooKeeper(zookeeper) = bed.store else { unreachable!() };
+    let locks = bed.client().await;
+    let name = |number| format!("{}-{number}{}", bed.name, "%".repeat(4000));
+    let names: Vec<_> = (0..100).map(name).collect();
+    let _guards = try_join_all(names.iter().map(|name| locks.lock(name))).await.unwrap();
+
+    let dump = zookeeper.ask("dump").await.unwrap();
+    let ours = |session: &str| -> usize {
+        session.lines().filter(|path| path.contains(&bed.name)).map(str::len).sum()
+    };
+    let bytes: Vec<_> = dump.split("\n0x").map(ours).collect();
+    assert!(bytes.iter().sum::<usize>() > JUTE_MAXBUFFER, "{bytes:?}");
+    assert!(bytes.iter().all(|&bytes| bytes < JUTE_MAXBUFFER), "{bytes:?}");
+}
+
+#[tokio::test]
+async fn a_lock_on_a_session_that_is_due_a_renewal_does_not_wait_for_it() {
+    let bed = Bed::etcd().await;
+    let ((ours, links), observer) = (bed.proxied_client().await, bed.client().await);
+    let ours = ours.with_ttl(Duration::from_secs(10));
+    ours.lock(&bed.name).await.unwrap().release().await.unwrap();
+    // Only time makes a renewal due.
+    tokio::time::sleep(ours.ttl() / 20).await;
+    links.each(|link| link.delay(LONG_TTL));
+    let heal_once_held = async {
+        let holder = async || observer.inspect(&bed.name).await.unwrap().holder;
+        eventually("the key is put, with no reply heard", holder).await;
+        links.each(Proxy::heal);
+    };
+    tokio::join!(ours.lock(&bed.name), heal_once_held).0.unwrap().release().await.unwrap();
 }
 
 #[tokio::test]
@@ -266,10 +312,9 @@ async fn a_redlock_waits_for_a_slow_server_that_completes_its_majority() {
 }
 
 #[tokio::test]
-async fn a_release_that_the_cluster_client_sends_again_is_not_reported_as_a_loss() {
+async fn a_lone_cluster_node_wakes_waiters_and_a_release_sent_to_it_twice_is_not_a_loss() {
     let node = Redis::start_with(&[
         ("cluster-enabled", "yes"),
-        ("cluster-announce-ip", "127.0.0.1"),
         ("cluster-port", &free_addr().port().to_string()),
     ])
     .await
@@ -282,6 +327,8 @@ async fn a_release_that_the_cluster_client_sends_again_is_not_reported_as_a_loss
     let url = format!("redis+cluster://{}", proxy.addr());
     let take = async || connect(&url).await?.with_ttl(LONG_TTL).lock("resent").await;
     let guard = eventually("the cluster is up", take).await;
+    // Having met no other node, it does not know its own address.
+    crate::hand_over("a", &connect(&url).await.unwrap(), &connect(&url).await.unwrap()).await;
     proxy.drop_reply_to("resent");
     // Reconnecting can take more tries than a release waits for.
     assert!(!matches!(guard.release().await, Err(Error::Lost(_))));

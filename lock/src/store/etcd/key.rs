@@ -31,7 +31,8 @@ impl Contender for Key {
         folder: &Arc<str>,
         ttl: Duration,
     ) -> Result<Self, StoreError> {
-        let session = store.sessions.get(ttl, || SharedLease::grant(&store.cluster, ttl)).await?;
+        let session =
+            store.sessions.get((ttl, 0), || SharedLease::grant(&store.cluster, ttl)).await?;
         Ok(Self {
             store: Arc::clone(store),
             folder: Arc::clone(folder),
@@ -49,7 +50,7 @@ impl Contender for Key {
         }
     }
 
-    fn session(&self) -> &Session<SharedLease> {
+    fn session(&self) -> &Arc<Session<SharedLease>> {
         &self.session
     }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use baton_common::batch::{self, Sender};
+use baton_common::etcd::EtcdError;
 use foldhash::HashSet;
 use parking_lot::Mutex;
 
@@ -66,7 +67,7 @@ impl SharedLease {
 
     pub async fn send(&self, request: Request) -> Outcome {
         let outcome = self.requests.call(request).await;
-        outcome.map_err(|gone| baton_common::etcd::EtcdError::Unavailable(gone.to_string()))?
+        outcome.map_err(|gone| EtcdError::Unavailable(gone.to_string()))?
     }
 }
 

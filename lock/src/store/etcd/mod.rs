@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use baton_common::etcd::EtcdError;
-use etcd_client::{Compare, CompareOp, GetOptions, Txn, TxnOp, TxnOpResponse};
+use etcd_client::{Compare, CompareOp, Txn, TxnOp, TxnOpResponse};
 
 use self::key::Key;
 use self::lease::SharedLease;
@@ -95,7 +95,7 @@ impl Cluster {
     /// that is restored, which keeps its keys. So the issuer is the id and a random key together.
     async fn issuer(&self) -> Result<Arc<str>, StoreError> {
         let key = path::record(&self.root, "/issuer");
-        let read = || TxnOp::get(&*key, Some(GetOptions::new()));
+        let read = || TxnOp::get(&*key, None);
         let is_missing = [Compare::version(&*key, CompareOp::Equal, 0)];
         let create = [TxnOp::put(&*key, format!("1:{}", random_id()), None), read()];
         let create = Txn::new().when(is_missing).and_then(create).or_else([read()]);

@@ -167,3 +167,32 @@ fn compete(one: &Request, other: &Request) -> bool {
 fn fail(calls: Vec<Call<Request, Outcome>>, error: &EtcdError) {
     calls.into_iter().for_each(|call| call.reply.send(Err(error.clone())));
 }
+
+#[cfg(test)]
+mod tests {
+    use baton_common::crew::Crew;
+
+    use super::*;
+    use crate::store::Services;
+    use crate::store::ordered::Rank;
+
+    /// A place ignores changes up to the revision of its read, so nothing else would wake it.
+    #[tokio::test]
+    async fn a_read_shows_a_release_that_was_behind_it_in_its_batch() {
+        let server = baton_testbed::Etcd::start().await.unwrap();
+        let services = Services { crew: Crew::start(), round_trips: Default::default() };
+        let cluster =
+            Cluster { etcd: server.client().await.unwrap(), root: String::new(), services };
+        let writer = Writer::new(cluster, 0);
+        let request = |verb, key: &str| Request { verb, folder: "a/".into(), key: key.into() };
+        for key in ["a/holder", "a/waiter"] {
+            writer.commit(&[&request(Verb::Join, key)], 0).await.unwrap();
+        }
+        let batch = [&request(Verb::Read, "a/waiter"), &request(Verb::Leave, "a/holder")];
+        let replies = writer.commit(&batch, 0).await.unwrap();
+        let [Reply::Queue(queue), Reply::Left { was_there: true }] = &replies[..] else {
+            panic!("each request gets its own reply");
+        };
+        assert!(matches!(queue.rank("a/waiter"), Rank::First { .. }));
+    }
+}

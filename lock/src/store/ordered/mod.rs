@@ -15,8 +15,7 @@ use async_trait::async_trait;
 use baton_common::batch::Call;
 use tokio::time::{Instant, sleep_until};
 
-use self::queue::Rank;
-pub use self::queue::{Change, Queue};
+pub use self::queue::{Change, Queue, Rank};
 pub use self::session::{Link, Session, Sessions};
 use super::mailbox::Mailbox;
 use super::{Grant, News, Origin, Place, Standing};
@@ -45,7 +44,7 @@ pub trait Contender: Sized + Send + 'static {
     /// `None` if the store says that the session is gone.
     async fn send(&mut self, verb: Verb) -> Result<Option<Reply>, StoreError>;
 
-    fn session(&self) -> &Session<Self::Link>;
+    fn session(&self) -> &Arc<Session<Self::Link>>;
 
     /// Open from the start, so that no change falls between a read and the watch.
     fn changes(&mut self) -> &mut Changes;
@@ -116,11 +115,15 @@ impl<C: Contender> Place for OrderedPlace<C> {
             Some(contender) => contender,
             none => none.insert(C::new(&self.store, &self.folder, self.ttl).await?),
         };
-        let Some(lease) = contender.session().renew().await? else { return self.without_session() };
-        contender.changes().clear();
-        let Some(Reply::Queue(queue)) = contender.send(self.verb).await? else {
+        let session = Arc::clone(contender.session());
+        if session.has_ended() {
             return self.without_session();
-        };
+        }
+        contender.changes().clear();
+        // A key lasts as long as its session, whichever of these the store hears first.
+        let (lease, reply) = tokio::join!(biased; session.renew(), contender.send(self.verb));
+        let Some(lease) = lease? else { return self.without_session() };
+        let Some(Reply::Queue(queue)) = reply? else { return self.without_session() };
         self.queue = queue;
         let has_just_joined = std::mem::replace(&mut self.verb, Verb::Read) != Verb::Read;
         Ok(match self.queue.rank(contender.key()) {

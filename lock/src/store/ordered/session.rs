@@ -37,7 +37,10 @@ pub trait Link: Send + Sync + 'static {
     async fn close(&self) {}
 }
 
-pub struct Sessions<L>(Arc<Mutex<HashMap<Duration, Arc<Opening<L>>>>>);
+pub struct Sessions<L>(Arc<Mutex<HashMap<SessionKey, Arc<Opening<L>>>>>);
+
+/// A TTL, and a number that is 0 unless one session cannot hold all the places with that TTL.
+type SessionKey = (Duration, usize);
 
 type Opening<L> = OnceCell<Arc<Session<L>>>;
 
@@ -54,10 +57,10 @@ impl<L: Link> Sessions<L> {
         Self(Arc::default())
     }
 
-    /// The live session for `ttl`, opened by the first caller who finds none.
+    /// The live session for a key, opened by the first caller who finds none.
     pub async fn get<F>(
         &self,
-        ttl: Duration,
+        (ttl, number): SessionKey,
         open: impl FnOnce() -> F,
     ) -> Result<Arc<Session<L>>, StoreError>
     where
@@ -65,7 +68,7 @@ impl<L: Link> Sessions<L> {
     {
         let opening = {
             let mut sessions = self.0.lock();
-            let opening = sessions.entry(ttl).or_default();
+            let opening = sessions.entry((ttl, number)).or_default();
             if opening.get().is_some_and(|session| session.has_ended()) {
                 *opening = Arc::default();
             }

@@ -1,11 +1,12 @@
 //! Locks on ZooKeeper 3.6 or later, kept as Curator keeps them: an ephemeral sequential node under
 //! `/NAME` for each contender, of which the lowest holds the lock. Its `czxid` is the token.
 //!
-//! All nodes with one TTL share one session, and the writes of all names share multi-operations.
+//! Nodes with one TTL share a session until it is full, and their writes share multi-operations.
 //! The server may grant a session timeout other than the TTL; a guard goes by the shorter.
 
 mod node;
 mod session;
+mod watches;
 mod writer;
 
 use std::sync::Arc;
@@ -13,8 +14,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use baton_common::url::StoreUrl;
-
-use zookeeper_client::Error as ZkError;
+use futures_util::future::try_join;
+use tokio::sync::OwnedSemaphorePermit;
+use zookeeper_client::{Client, Error as ZkError};
 
 use self::node::Node;
 use self::session::ZkSession;
@@ -31,11 +33,15 @@ const MARK: &str = "lock-";
 /// of a follower's clients only every half tick, so its count can start well before our renewal.
 const CERTAIN_SHARE: f64 = 0.6;
 
+/// For each TTL. A session is a connection, and by default a server takes 60 from one address.
+const MOST_SESSIONS: usize = 32;
+/// With the longest name, escaped, a full multi-operation is still under ZooKeeper's megabyte.
+const LONGEST_PREFIX: usize = 1024;
+
 pub struct ZooKeeper(Arc<Ensemble>);
 
 pub struct Ensemble {
     url: StoreUrl,
-
     root: String,
     sessions: Sessions<ZkSession>,
     services: Services,
@@ -43,9 +49,14 @@ pub struct Ensemble {
 
 impl ZooKeeper {
     pub async fn open(url: &StoreUrl, services: &Services) -> Result<Self, Error> {
+        if url.path.len() > LONGEST_PREFIX || !(url.path.is_empty() || is_path(&url.path)) {
+            return Err(invalid(format_args!(
+                "the URL's prefix must be a ZooKeeper path of at most {LONGEST_PREFIX} bytes"
+            )));
+        }
         let (root, sessions) = (path::root(&url.path, "/"), Sessions::new());
         let ensemble = Ensemble { url: url.clone(), root, sessions, services: services.clone() };
-        ensemble.session(Terms::DEFAULT.ttl).await?;
+        ensemble.session(Terms::DEFAULT.ttl, 0).await?;
         Ok(Self(Arc::new(ensemble)))
     }
 }
@@ -53,9 +64,8 @@ impl ZooKeeper {
 #[async_trait]
 impl Store for ZooKeeper {
     fn check_name(&self, name: &str) -> Result<(), Error> {
-        let is_bad = |part: &str| matches!(part, "" | "." | "..") || part.contains(is_forbidden);
         match name.strip_prefix('/') {
-            Some(path) if path.split('/').any(is_bad) => {
+            Some(path) if !is_path(path) => {
                 Err(invalid(format_args!("{name:?} starts with / but is not a ZooKeeper path")))
             }
             _ => Ok(()),
@@ -71,12 +81,11 @@ impl Store for ZooKeeper {
     }
 
     async fn inspect(&self, name: &str) -> Result<Status, StoreError> {
-        let (folder, session) = (self.0.folder(name), self.0.session(Terms::DEFAULT.ttl).await?);
+        let (folder, session) = (self.0.folder(name), self.0.session(Terms::DEFAULT.ttl, 0).await?);
         session.renew().await?;
         let client = &session.link.client;
         loop {
-            client.sync("/").await?;
-            let children = or_empty(client.list_children(&folder).await)?;
+            let children = latest_children(client, &folder).await?;
             let queue: Vec<_> =
                 children.iter().filter_map(|child| Some((order_of(child)?, child))).collect();
             let Some((_, first)) = queue.iter().min() else { return Ok(Status::default()) };
@@ -92,8 +101,29 @@ impl Store for ZooKeeper {
 }
 
 impl Ensemble {
-    async fn session(&self, ttl: Duration) -> Result<Arc<Session<ZkSession>>, StoreError> {
-        self.sessions.get(ttl, || ZkSession::open(self, ttl)).await
+    async fn session(
+        &self,
+        ttl: Duration,
+        number: usize,
+    ) -> Result<Arc<Session<ZkSession>>, StoreError> {
+        self.sessions.get((ttl, number), || ZkSession::open(self, ttl)).await
+    }
+
+    /// The first session that has room for a path, and that room.
+    async fn session_with_room(
+        &self,
+        ttl: Duration,
+        bytes: u32,
+    ) -> Result<(Arc<Session<ZkSession>>, OwnedSemaphorePermit), StoreError> {
+        for number in 0..MOST_SESSIONS {
+            let session = self.session(ttl, number).await?;
+            if let Ok(room) = Arc::clone(&session.link.room).try_acquire_many_owned(bytes) {
+                return Ok((session, room));
+            }
+        }
+        Err(StoreError::new(format_args!(
+            "this client's locks fill all {MOST_SESSIONS} of its ZooKeeper sessions"
+        )))
     }
 
     /// The node that a name's contenders are the children of.
@@ -110,8 +140,18 @@ fn order_of(child: &str) -> Option<i64> {
     (0..i32::MAX).contains(&number).then_some(number.into())
 }
 
+/// Whether ZooKeeper takes `path` after a slash.
+fn is_path(path: &str) -> bool {
+    !path.contains(is_forbidden) && !path.split('/').any(|part| matches!(part, "" | "." | ".."))
+}
+
 fn is_forbidden(letter: char) -> bool {
     matches!(letter, '\u{e000}'..='\u{f8ff}' | '\u{fff0}'..) || letter.is_control()
+}
+
+/// A server can lag behind the leader, but answers in order: the list waits for the sync.
+async fn latest_children(client: &Client, folder: &str) -> Result<Vec<String>, ZkError> {
+    or_empty(try_join(client.sync("/"), client.list_children(folder)).await.map(|both| both.1))
 }
 
 /// A folder that does not exist has no contenders.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use tokio::sync::OwnedSemaphorePermit;
 use zookeeper_client::Error as ZkError;
 
 use super::session::ZkSession;
@@ -15,6 +16,9 @@ use super::{Ensemble, MARK, order_of};
 use crate::StoreError;
 use crate::store::ordered::{Changes, Contender, Queue, Reply, Session, Verb};
 use crate::store::{Origin, random_id};
+
+/// What a path takes besides its folder and stem: a slash, the sequence number and its own length.
+const PATH_OVERHEAD: usize = 16;
 
 pub struct Node {
     session: Arc<Session<ZkSession>>,
@@ -25,6 +29,7 @@ pub struct Node {
     /// Whether a create went unanswered.
     in_doubt: bool,
     changes: Changes,
+    _room: OwnedSemaphorePermit,
 }
 
 impl Node {
@@ -75,14 +80,17 @@ impl Contender for Node {
         folder: &Arc<str>,
         ttl: Duration,
     ) -> Result<Self, StoreError> {
-        let session = store.session(ttl).await?;
+        let stem = format!("_c_{}-{MARK}", random_id());
+        let bytes = folder.len() + stem.len() + PATH_OVERHEAD;
+        let (session, room) = store.session_with_room(ttl, bytes as u32).await?;
         Ok(Self {
             folder: Arc::clone(folder),
-            stem: format!("_c_{}-{MARK}", random_id()),
+            stem,
             created: None,
             in_doubt: false,
             changes: session.link.watches.post.open(Arc::clone(folder)),
             session,
+            _room: room,
         })
     }
 
@@ -97,7 +105,7 @@ impl Contender for Node {
         }
     }
 
-    fn session(&self) -> &Session<ZkSession> {
+    fn session(&self) -> &Arc<Session<ZkSession>> {
         &self.session
     }
 

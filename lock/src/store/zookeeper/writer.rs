@@ -7,13 +7,13 @@
 use std::sync::Arc;
 
 use baton_common::batch::{Batches, Call};
-use futures_util::future::{join_all, try_join};
+use futures_util::future::{join, join_all, try_join};
 use prometheus_client::metrics::counter::Counter;
 use zookeeper_client::{
     Acls, Client, CreateMode, Error as ZkError, MultiReadResult, MultiWriteError, MultiWriteResult,
 };
 
-use super::or_empty;
+use super::{latest_children, or_empty};
 use crate::store::ordered::in_groups;
 
 /// So many of the longest paths still fit in the megabyte that ZooKeeper takes.
@@ -114,8 +114,7 @@ impl Writer {
             Step::List => done.children = or_empty(client.list_children(folder).await)?,
             Step::Find(stem) => {
                 // We may have reconnected to a server that has yet to hear of the create.
-                client.sync("/").await?;
-                let children = or_empty(client.list_children(folder).await)?;
+                let children = latest_children(client, folder).await?;
                 if let Some(name) = children.into_iter().find(|name| name.starts_with(stem)) {
                     let stat = client.check_stat(&format!("{folder}/{name}")).await?;
                     done.created = stat.map(|stat| Created { name, czxid: stat.czxid });
@@ -131,15 +130,22 @@ impl Writer {
 
     async fn create(&self, folder: &str, stem: &str) -> Outcome {
         let path = format!("{folder}/{stem}");
+        let ephemeral = CreateMode::EphemeralSequential.with_acls(self.acls);
         let create = || {
-            let ephemeral = CreateMode::EphemeralSequential.with_acls(self.acls);
             try_join(self.client.create(&path, &[], &ephemeral), self.client.list_children(folder))
         };
         let ((stat, sequence), children) = match create().await {
             Err(ZkError::NoNode) => {
                 // ZooKeeper removes a container by itself once it is empty.
-                self.client.mkdir(folder, &CreateMode::Container.with_acls(self.acls)).await?;
-                create().await?
+                let container = CreateMode::Container.with_acls(self.acls);
+                // The client sends a request as it is called, so these share a round trip.
+                match join(self.client.create(folder, &[], &container), create()).await {
+                    (_, Err(ZkError::NoNode)) => {
+                        self.client.mkdir(folder, &container).await?;
+                        create().await?
+                    }
+                    (_, created) => created?,
+                }
             }
             created => created?,
         };
