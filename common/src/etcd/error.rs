@@ -48,6 +48,11 @@ impl From<etcd_client::Error> for EtcdError {
             Code::ResourceExhausted if message.contains("larger than max") => {
                 Self::Refused(message.to_owned())
             }
+            // Any change to etcd's users or roles outdates a JWT, and `etcd-client` does not renew
+            // it for that. The next connection logs in afresh.
+            Code::InvalidArgument if message.contains("auth store is old") => {
+                Self::Unavailable(message.to_owned())
+            }
             Code::InvalidArgument
             | Code::PermissionDenied
             | Code::FailedPrecondition

@@ -19,9 +19,12 @@ use crate::reconnect::{Live, Reconnecting};
 use crate::url::StoreUrl;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3);
-/// Keys in one reply of [`Etcd::list`]. etcd walks the whole remaining range for every page, so
+/// etcd limits a page of [`Etcd::list`] by keys, not bytes, so the first shows how large they are.
+const FIRST_PAGE_KEYS: usize = 1000;
+/// A page must arrive within the timeout. Yet etcd counts all the remaining keys for every page, so
 /// small pages make a long listing quadratic.
-const PAGE: i64 = 10_000;
+const PAGE_BYTES: usize = 8 << 20;
+const MOST_PAGE_KEYS: usize = 50_000;
 /// The client's own cap of 4 MiB is less than a page or a burst of events can hold.
 const LARGEST_REPLY: usize = 1 << 30;
 
@@ -94,13 +97,15 @@ impl Etcd {
     pub async fn list(&self, prefix: impl Into<Vec<u8>>) -> Result<Listing, EtcdError> {
         let mut from = prefix.into();
         let end = prefix_end(&from);
-        let mut listing = Listing::default();
+        let (mut listing, mut keys) = (Listing::default(), FIRST_PAGE_KEYS);
         loop {
-            let options = GetOptions::new().with_range(end.clone()).with_limit(PAGE);
+            let options = GetOptions::new().with_range(end.clone()).with_limit(keys as i64);
             let mut page = self.get(from, options.with_revision(listing.revision)).await?;
             if listing.revision == 0 {
                 listing.revision = page.header().map_or(0, |header| header.revision());
             }
+            let bytes: usize = page.kvs().iter().map(|kv| kv.key().len() + kv.value().len()).sum();
+            keys = (PAGE_BYTES / bytes.div_ceil(keys).max(1)).clamp(1, MOST_PAGE_KEYS);
             listing.entries.append(&mut page.take_kvs());
             match listing.entries.last() {
                 Some(last) if page.more() => from = [last.key(), &[0]].concat(),

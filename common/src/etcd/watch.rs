@@ -117,10 +117,12 @@ impl Follower {
                 return message;
             }
             stream.request_progress().await?;
-            stream.message().await
+            // Newer servers ignore that until something has been written since the watch began. So
+            // silence only ends the watch, and it is opening the next that tests the member.
+            tokio::time::timeout(self.etcd.timeout, stream.message()).await.unwrap_or(Ok(None))
         };
         let response = tokio::select! {
-            response = member.within(PROBE_AFTER + self.etcd.timeout, message) => response?,
+            response = member.within(2 * PROBE_AFTER + self.etcd.timeout, message) => response?,
             () = member.given_up() => None,
         };
         response.ok_or_else(|| EtcdError::Unavailable("the watch ended".to_owned()))

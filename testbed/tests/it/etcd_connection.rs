@@ -131,3 +131,16 @@ async fn an_expired_auth_token_is_renewed_unnoticed() {
     put(&writer, "job/a").await.unwrap();
     assert_eq!(changes_until(&mut watch, "job/a").await, ["job/a"]);
 }
+
+#[tokio::test]
+async fn a_jwt_that_a_change_of_users_outdates_is_replaced() {
+    let key = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&key, "a key for one test").unwrap();
+    let jwt = format!("--auth-token=jwt,sign-method=HS256,priv-key={}", key.path().display());
+    let security = Security { login: Login::Password, ..Security::default() };
+    let etcd = Etcd::start_secured(security, &[&jwt]).await.unwrap();
+    let connection = etcd.client().await.unwrap();
+    connection.call(async |mut client| client.role_add("new").await).await.unwrap();
+    assert!(matches!(put(&connection, "key").await, Err(EtcdError::Unavailable(_))));
+    put(&connection, "key").await.unwrap();
+}
