@@ -1,22 +1,29 @@
 //! The command line's operations over HTTP. All need the admin token, since they run commands and
 //! show their output.
 
+use std::sync::Arc;
+
 use axum::body::Body;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, Query, Request, State};
 use axum::http::StatusCode;
+use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use baton_common::http::{AdminToken, Problem, read_body};
 use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::{IntoParams, OpenApi, ToSchema};
 
-use crate::files::{LARGEST_FILE, crontab, parse_toml};
+use crate::files::{LARGEST_FILE, as_text, crontab, parse_toml};
 use crate::job::{Fields, Preview};
 use crate::{Change, ChangeKind, Client, Error, JobStatus, NodeStatus, Plan, Run};
 
 const LARGEST_JOB_BODY: usize = 256 * 1024;
+/// How many requests that may hold a whole file, listing or history are served at once.
+const MOST_BULKY: usize = 4;
 
 type Reply<T> = Result<Json<T>, Problem>;
 
@@ -29,17 +36,19 @@ type Reply<T> = Result<Json<T>, Problem>;
 struct Document;
 
 pub(crate) fn routes(client: Client, admin: &AdminToken) -> Router {
-    let routes = Router::new()
+    let bulky = Router::new()
         .route("/jobs", get(list))
-        .route("/jobs/{name}", get(show).put(save).delete(remove))
         .route("/jobs/{name}/runs", get(runs))
+        .route("/apply", post(apply))
+        .route("/import", post(import))
+        .route("/next", get(next))
+        .route_layer(from_fn_with_state(Arc::new(Semaphore::new(MOST_BULKY)), on_own_thread));
+    let routes = bulky
+        .route("/jobs/{name}", get(show).put(save).delete(remove))
         .route("/jobs/{name}/pause", post(pause))
         .route("/jobs/{name}/resume", post(resume))
         .route("/jobs/{name}/trigger", post(trigger))
-        .route("/nodes", get(nodes))
-        .route("/apply", post(apply))
-        .route("/import", post(import))
-        .route("/next", get(next));
+        .route("/nodes", get(nodes));
     admin.protect(routes).with_state(client)
 }
 
@@ -92,11 +101,23 @@ async fn remove(
     Ok(StatusCode::NO_CONTENT)
 }
 
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct RunsQuery {
+    /// Only the latest so many.
+    last: Option<usize>,
+}
+
 /// A job's runs, oldest first.
-#[utoipa::path(get, path = "/jobs/{name}/runs", params(("name" = String, Path)),
+#[utoipa::path(get, path = "/jobs/{name}/runs", params(("name" = String, Path), RunsQuery),
     responses((status = OK, body = Vec<Run>), (status = NOT_FOUND)))]
-async fn runs(State(client): State<Client>, Path(name): Path<String>) -> Reply<Vec<Run>> {
-    Ok(Json(client.runs(&name).await?))
+async fn runs(
+    State(client): State<Client>,
+    Path(name): Path<String>,
+    Query(query): Query<RunsQuery>,
+) -> Reply<Vec<Run>> {
+    Ok(Json(client.latest_runs(&name, query.last.unwrap_or(usize::MAX)).await?))
 }
 
 /// Stops a job's schedule.
@@ -170,7 +191,7 @@ async fn apply(
     Query(ApplyQuery { prune, dry_run }): Query<ApplyQuery>,
     body: Body,
 ) -> Reply<Vec<Change>> {
-    let jobs = parse_body(body, parse_toml).await?;
+    let jobs = parse_toml(as_text(&read_body(body, LARGEST_FILE).await?)?)?;
     Ok(Json(client.apply(Plan { jobs, prune: prune.then(String::new), dry_run }).await?))
 }
 
@@ -189,7 +210,7 @@ async fn import(
     Query(options): Query<crontab::Options>,
     body: Body,
 ) -> Reply<Imported> {
-    let mut import = parse_body(body, move |text| crontab::parse(text, &options)).await?;
+    let mut import = crontab::parse(as_text(&read_body(body, LARGEST_FILE).await?)?, &options)?;
     import.note_leftovers(&client).await?;
     Ok(Json(Imported { changes: client.apply(import.plan).await?, notes: import.notes }))
 }
@@ -201,15 +222,18 @@ async fn next(Query(preview): Query<Preview>) -> Reply<Vec<String>> {
     Ok(Json(preview.times()?))
 }
 
-/// Parses off the runtime's threads, since a large file would hold up the node's lease.
-async fn parse_body<T: Send + 'static>(
-    body: Body,
-    parse: impl FnOnce(&str) -> crate::Result<T> + Send + 'static,
-) -> Result<T, Problem> {
-    let text = String::from_utf8(read_body(body, LARGEST_FILE).await?.into())
-        .map_err(|_| Problem::bad_request("the body is not UTF-8"))?;
-    let parsed = tokio::task::spawn_blocking(move || parse(&text)).await;
-    Ok(parsed.map_err(|panic| Error::Io(panic.into()))??)
+/// Seconds of parsing or encoding on the runtime's threads would hold up the node's runs and lease.
+async fn on_own_thread(
+    State(turns): State<Arc<Semaphore>>,
+    request: Request,
+    handler: Next,
+) -> Result<Response, Problem> {
+    let turn = turns.acquire_owned().await;
+    let served = tokio::task::spawn_blocking(move || {
+        let _turn = turn;
+        Handle::current().block_on(handler.run(request))
+    });
+    Ok(served.await.map_err(|panic| Error::Io(panic.into()))?)
 }
 
 impl From<Error> for Problem {

@@ -5,7 +5,7 @@ mod node;
 mod tables;
 
 use std::ffi::OsString;
-use std::io::{self, Read, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -17,8 +17,8 @@ use serde::Serialize;
 
 use self::args::{Cli, Command};
 use crate::api::Triggered;
-use crate::files::{LARGEST_FILE, crontab, parse_toml};
-use crate::{Change, Client, Error, Functions, Plan, RunState};
+use crate::files::{LARGEST_FILE, as_text, crontab, parse_toml};
+use crate::{Client, Error, Functions, Plan, RunState};
 
 /// Runs the command line in `args`, which start with the program's name, on a runtime of its own.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
@@ -98,8 +98,7 @@ impl Shell {
     }
 
     async fn runs(&self, name: &str, last: Option<usize>, output: bool) -> anyhow::Result<()> {
-        let runs = self.client().await?.runs(name).await?;
-        let runs = &runs[runs.len().saturating_sub(last.unwrap_or(usize::MAX))..];
+        let runs = self.client().await?.latest_runs(name, last.unwrap_or(usize::MAX)).await?;
         self.print(runs, |runs| match output {
             true => runs.iter().map(tables::run_with_output).collect(),
             false => tables::runs(runs),
@@ -108,7 +107,7 @@ impl Shell {
 
     async fn set_paused(&self, name: &str, paused: bool) -> anyhow::Result<()> {
         let client = self.client().await?;
-        client.set_paused_all(&[name], paused).await?;
+        client.set_paused(name, paused).await?;
         self.print(client.show(name).await?, |status| match paused {
             true => format!("{name}: paused"),
             false => tables::next_run(name, status.next_run),
@@ -146,8 +145,7 @@ impl Shell {
     async fn apply(&self, plan: Plan) -> anyhow::Result<()> {
         let dry_run = plan.dry_run;
         let changes = if dry_run && self.etcd.is_none() {
-            plan.check()?;
-            plan.jobs.into_iter().map(|job| Change::added(job.name)).collect()
+            plan.preview()?
         } else {
             self.client().await?.apply(plan).await?
         };
@@ -167,9 +165,12 @@ impl Shell {
         value: T,
         for_people: impl Fn(&T) -> String,
     ) -> anyhow::Result<()> {
-        let text =
-            if self.json { serde_json::to_string_pretty(&value)? } else { for_people(&value) };
-        match io::stdout().write_all(format!("{}\n", text.trim_end()).as_bytes()) {
+        let mut out = BufWriter::new(io::stdout().lock());
+        let written = match self.json {
+            true => serde_json::to_writer_pretty(&mut out, &value).map_err(io::Error::from),
+            false => out.write_all(for_people(&value).trim_end().as_bytes()),
+        };
+        match written.and_then(|()| writeln!(out)).and_then(|()| out.flush()) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
             _ => Ok(()),
         }
@@ -179,11 +180,12 @@ impl Shell {
 fn parse_file<T>(path: &Path, parse: impl Fn(&str) -> crate::Result<T>) -> anyhow::Result<T> {
     let read = || {
         let file = std::fs::File::open(if path == "-" { Path::new("/dev/stdin") } else { path })?;
-        let text = io::read_to_string(file.take(LARGEST_FILE as u64 + 1))?;
-        if text.len() > LARGEST_FILE {
+        let mut bytes = Vec::new();
+        bytes.reserve_exact(file.metadata()?.len().min(LARGEST_FILE as u64 + 1) as usize);
+        if file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes)? > LARGEST_FILE {
             return Err(Error::Invalid(format!("the file is over {} MiB", LARGEST_FILE >> 20)));
         }
-        parse(&text)
+        parse(as_text(&bytes)?)
     };
     read().with_context(|| path.display().to_string())
 }

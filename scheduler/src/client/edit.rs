@@ -15,11 +15,12 @@ use super::Client;
 use crate::clock::Clock;
 use crate::job::Definition;
 use crate::progress::Progress;
-use crate::store::{FULL_TXN_BYTES, Folder, MOST_OPERATIONS, TXNS_IN_FLIGHT};
+use crate::store::{FULL_TXN_BYTES, Folder, Keys, MOST_OPERATIONS, TXNS_IN_FLIGHT};
 use crate::store::{decode, encode, unchanged};
 use crate::{Error, Job, Result};
 
-const LARGEST_JOB: usize = 64 * 1024;
+/// How many jobs are read before they are judged and let go.
+const READ_AT_ONCE: usize = 4096;
 /// What etcd's limit leaves after the widest edit and the top-level put.
 const EDITS_PER_TXN: usize = MOST_OPERATIONS - 3 - 1;
 const MOST_TRIES: usize = 20;
@@ -60,11 +61,15 @@ pub(super) enum Edit {
     Remove,
 }
 
-struct Write {
+/// An edit that is ready to be sent.
+struct Write<'a> {
+    /// The job's place among the names.
     index: usize,
-    txn: Txn,
-    bytes: usize,
-    is_put: bool,
+    name: &'a str,
+    /// The revision from which the edit was worked out.
+    from: i64,
+    /// `None` removes the job.
+    value: Option<Vec<u8>>,
 }
 
 impl Client {
@@ -78,26 +83,38 @@ impl Client {
         let mut changes = Vec::with_capacity(names.len());
         let mut left: Vec<usize> = (0..names.len()).collect();
         for _ in 0..MOST_TRIES {
-            let keys = |&index: &usize| {
-                [Folder::Jobs, Folder::Progress]
-                    .map(|folder| self.store.keys.key(folder, names[index]))
-            };
-            let stored = self.store.get_all(left.iter().flat_map(keys).collect()).await?;
             let mut writes = Vec::new();
-            for (index, [entry, progress]) in left.into_iter().zip(stored.as_chunks().0) {
-                let (name, entry) = (names[index], entry.as_ref());
-                let mut edit = decide(index, Current::of(entry))?;
-                if let Edit::Put(new) = &mut edit
-                    && let Current::Job(old) = Current::of(entry)
-                {
-                    let cursor = Progress::decode(progress.as_ref())?.value.cursor;
-                    new.note_dropped(&old, cursor, Clock::default().now());
+            for some in left.chunks(READ_AT_ONCE) {
+                let mut replacements = Vec::new();
+                let key = |&index: &usize| self.store.keys.key(Folder::Jobs, names[index]);
+                let stored = self.store.get_all(some.iter().map(key).collect()).await?;
+                for (&index, entry) in some.iter().zip(stored) {
+                    let (name, entry) = (names[index], entry.as_ref());
+                    let from = entry.map_or(0, KeyValue::mod_revision);
+                    let write = Write { index, name, from, value: None };
+                    let (mut kind, mut fields) = (ChangeKind::Unchanged, Vec::new());
+                    match (decide(index, Current::of(entry))?, entry) {
+                        (Edit::Keep, _) | (Edit::Remove, None) => {}
+                        (Edit::Remove, Some(_)) => {
+                            kind = ChangeKind::Removed;
+                            writes.push(write);
+                        }
+                        (Edit::Put(new), _) => {
+                            kind = entry.map_or(ChangeKind::Added, |_| ChangeKind::Changed);
+                            if let Current::Job(old) = Current::of(entry) {
+                                fields = differences(&old.job, &new.job);
+                                replacements.push((write, old, new));
+                            } else {
+                                writes.push(write.of(&new));
+                            }
+                        }
+                    }
+                    // After a lost reply our own edit looks like no change, so the first view counts.
+                    if index == changes.len() {
+                        changes.push(Change { name: name.to_owned(), kind, fields });
+                    }
                 }
-                // After a lost reply our own edit looks like no change, so the first view counts.
-                if index == changes.len() {
-                    changes.push(Change::new(name, entry, &edit));
-                }
-                writes.extend(self.write(index, name, entry, edit)?);
+                writes.extend(self.note_dropped(replacements).await?);
             }
             left = if dry_run { Vec::new() } else { self.commit(writes).await? };
             if left.is_empty() {
@@ -107,73 +124,71 @@ impl Client {
         Err(Error::Busy("others keep changing the same job; try again".to_owned()))
     }
 
-    fn write(
+    /// Completes the writes that replace an old definition, which may leave occurrences behind.
+    async fn note_dropped<'a>(
         &self,
-        index: usize,
-        name: &str,
-        entry: Option<&KeyValue>,
-        edit: Edit,
-    ) -> Result<Option<Write>> {
-        let keys = &self.store.keys;
-        let key = keys.key(Folder::Jobs, name);
-        let (mut bytes, mut is_put) = (8 * key.len(), false);
-        let operations = match (edit, entry) {
-            (Edit::Keep, _) | (Edit::Remove, None) => return Ok(None),
-            (Edit::Remove, Some(_)) => vec![
-                TxnOp::delete(key.as_str(), None),
-                TxnOp::delete(keys.key(Folder::Progress, name), None),
-                TxnOp::delete(keys.history(name), Some(DeleteOptions::new().with_prefix())),
-            ],
-            (Edit::Put(definition), _) => {
-                let value = encode(&definition);
-                if value.len() > LARGEST_JOB {
-                    return Err(Error::Invalid(format!(
-                        "job {name:?} is over {LARGEST_JOB} bytes"
-                    )));
-                }
-                (bytes, is_put) = (bytes + value.len(), true);
-                vec![TxnOp::put(key.as_str(), value, None)]
-            }
-        };
-        let as_read = unchanged(key, entry.map_or(0, KeyValue::mod_revision));
-        Ok(Some(Write {
-            index,
-            txn: Txn::new().when([as_read]).and_then(operations),
-            bytes,
-            is_put,
-        }))
+        replacements: Vec<(Write<'a>, Definition, Definition)>,
+    ) -> Result<Vec<Write<'a>>> {
+        let key = |(write, ..): &(Write, _, _)| self.store.keys.key(Folder::Progress, write.name);
+        let stored = self.store.get_all(replacements.iter().map(key).collect()).await?;
+        let mut writes = Vec::new();
+        for (progress, (write, old, mut new)) in stored.into_iter().zip(replacements) {
+            let cursor = Progress::decode(progress.as_ref())?.value.cursor;
+            new.note_dropped(&old, cursor, Clock::default().now());
+            writes.push(write.of(&new));
+        }
+        Ok(writes)
     }
 
     /// Returns the places of the edits that lost a race.
-    async fn commit(&self, writes: Vec<Write>) -> Result<Vec<usize>> {
-        let mut groups: Vec<Vec<Write>> = Vec::new();
+    async fn commit(&self, writes: Vec<Write<'_>>) -> Result<Vec<usize>> {
+        let (mut groups, mut bytes) = (Vec::<Vec<Write>>::new(), 0);
         for write in writes {
-            let has_room = |group: &&mut Vec<Write>| {
-                let bytes: usize = group.iter().map(|write| write.bytes).sum();
-                group.len() < EDITS_PER_TXN && bytes < FULL_TXN_BYTES
-            };
-            match groups.last_mut().filter(has_room) {
-                Some(group) => group.push(write),
-                None => groups.push(vec![write]),
+            let size = 8 * write.name.len() + write.value.as_ref().map_or(0, Vec::len);
+            match groups.last_mut() {
+                Some(group) if group.len() < EDITS_PER_TXN && bytes < FULL_TXN_BYTES => {
+                    bytes += size;
+                    group.push(write);
+                }
+                _ => {
+                    bytes = size;
+                    groups.push(vec![write]);
+                }
             }
         }
-        let commits = stream::iter(groups).map(|group| self.commit_group(group));
-        commits.buffered(TXNS_IN_FLIGHT).try_concat().await
+        let commits: Vec<_> = groups.into_iter().map(|group| self.commit_group(group)).collect();
+        stream::iter(commits).buffered(TXNS_IN_FLIGHT).try_concat().await
     }
 
-    async fn commit_group(&self, writes: Vec<Write>) -> Result<Vec<usize>> {
+    async fn commit_group(&self, writes: Vec<Write<'_>>) -> Result<Vec<usize>> {
         // Removing jobs must work when etcd is full, since that is how room is made.
-        let pulse = writes.iter().any(|write| write.is_put).then(|| self.store.pulse());
+        let pulse = writes.iter().any(|write| write.value.is_some()).then(|| self.store.pulse());
         let (places, mut operations): (Vec<usize>, Vec<TxnOp>) =
-            writes.into_iter().map(|write| (write.index, TxnOp::txn(write.txn))).unzip();
+            writes.into_iter().map(|write| (write.index, write.into_op(&self.store.keys))).unzip();
         operations.extend(pulse);
         let replies = self.store.txn(Txn::new().and_then(operations)).await?.op_responses();
         let applied = |reply| matches!(reply, TxnOpResponse::Txn(edit) if edit.succeeded());
-        Ok(places
-            .into_iter()
-            .zip(replies)
-            .filter_map(|(i, reply)| (!applied(reply)).then_some(i))
-            .collect())
+        let lost = |(index, reply)| (!applied(reply)).then_some(index);
+        Ok(places.into_iter().zip(replies).filter_map(lost).collect())
+    }
+}
+
+impl Write<'_> {
+    fn of(self, definition: &Definition) -> Self {
+        Self { value: Some(encode(definition)), ..self }
+    }
+
+    fn into_op(self, keys: &Keys) -> TxnOp {
+        let key = keys.key(Folder::Jobs, self.name);
+        let operations = match self.value {
+            Some(value) => vec![TxnOp::put(key.as_str(), value, None)],
+            None => vec![
+                TxnOp::delete(key.as_str(), None),
+                TxnOp::delete(keys.key(Folder::Progress, self.name), None),
+                TxnOp::delete(keys.history(self.name), Some(DeleteOptions::new().with_prefix())),
+            ],
+        };
+        TxnOp::txn(Txn::new().when([unchanged(key, self.from)]).and_then(operations))
     }
 }
 
@@ -195,29 +210,10 @@ impl Current {
     }
 }
 
-impl Change {
-    pub(crate) fn added(name: String) -> Self {
-        Self { name, kind: ChangeKind::Added, fields: Vec::new() }
-    }
-
-    fn new(name: &str, entry: Option<&KeyValue>, edit: &Edit) -> Self {
-        let mut fields = Vec::new();
-        let kind = match (edit, entry) {
-            (Edit::Keep, _) | (Edit::Remove, None) => ChangeKind::Unchanged,
-            (Edit::Remove, Some(_)) => ChangeKind::Removed,
-            (Edit::Put(_), None) => ChangeKind::Added,
-            (Edit::Put(new), Some(_)) => {
-                if let Current::Job(old) = Current::of(entry) {
-                    fields = differences(&old.job, &new.job);
-                }
-                ChangeKind::Changed
-            }
-        };
-        Self { name: name.to_owned(), kind, fields }
-    }
-}
-
 fn differences(old: &Job, new: &Job) -> Vec<String> {
+    if old == new {
+        return Vec::new();
+    }
     let [old, new] = [old, new].map(|job| serde_json::json!(job));
     let fields: BTreeSet<&String> = [&old, &new]
         .into_iter()

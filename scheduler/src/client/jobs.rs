@@ -1,11 +1,11 @@
 //! Adding, changing, pausing and removing jobs. Each is safe to repeat.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::edit::{Current, Edit};
 use super::{Change, ChangeKind, Client};
 use crate::clock::Clock;
-use crate::job::Definition;
+use crate::job::{Definition, LARGEST_JOB};
 use crate::store::Folder;
 use crate::{Error, Job, Result};
 
@@ -20,8 +20,17 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Checks all that can be checked without etcd, and returns the jobs' names.
-    pub(crate) fn check(&self) -> Result<HashSet<&str>> {
+    /// What the plan would do where there are no jobs yet. It needs no etcd.
+    pub(crate) fn preview(&self) -> Result<Vec<Change>> {
+        self.check()?;
+        let added = |job: &Job| {
+            saving(job, Current::Absent)?;
+            Ok(Change { name: job.name.clone(), kind: ChangeKind::Added, fields: Vec::new() })
+        };
+        self.jobs.iter().map(added).collect()
+    }
+
+    fn check(&self) -> Result<()> {
         let mut names = HashSet::new();
         for job in &self.jobs {
             job.validate()?;
@@ -29,7 +38,7 @@ impl Plan {
                 return Err(Error::Invalid(format!("two jobs are named {:?}", job.name)));
             }
         }
-        Ok(names)
+        Ok(())
     }
 }
 
@@ -52,14 +61,12 @@ impl Client {
 
     /// Makes the stored jobs match `plan`. If any job is invalid, nothing is changed.
     pub async fn apply(&self, plan: Plan) -> Result<Vec<Change>> {
-        let (wanted, Plan { jobs, prune, dry_run }) = (plan.check()?, &plan);
-        let mut others = Vec::new();
-        if let Some(prefix) = prune {
-            let keys = &self.store.keys;
-            let stored = self.store.list(&keys.key(Folder::Jobs, prefix)).await?.entries;
-            others.extend(stored.iter().map(|entry| keys.name_in(entry.key())));
-            others.retain(|name| !wanted.contains(name.as_str()));
-        }
+        plan.check()?;
+        let Plan { jobs, prune, dry_run } = &plan;
+        let others = match prune {
+            Some(prefix) => self.others(prefix, jobs).await?,
+            None => Vec::new(),
+        };
         let names: Vec<&str> =
             jobs.iter().map(|job| &job.name).chain(&others).map(String::as_str).collect();
         self.edit(&names, *dry_run, |index, current| {
@@ -77,24 +84,24 @@ impl Client {
 
     /// Removes those of the jobs that exist.
     pub async fn remove_all(&self, names: &[impl AsRef<str>]) -> Result<()> {
-        self.edit(&distinct(names), false, |_, _| Ok(Edit::Remove)).await.map(drop)
+        // etcd refuses a transaction that writes one key twice.
+        let distinct: BTreeSet<&str> = names.iter().map(AsRef::as_ref).collect();
+        self.edit(&Vec::from_iter(distinct), false, |_, _| Ok(Edit::Remove)).await.map(drop)
     }
 
     /// Stops a job's schedule. A run in progress finishes, and triggers still work.
     pub async fn pause(&self, name: &str) -> Result<()> {
-        self.set_paused_all(&[name], true).await
+        self.set_paused(name, true).await
     }
 
     /// Starts a job's schedule again from now, with no backlog.
     pub async fn resume(&self, name: &str) -> Result<()> {
-        self.set_paused_all(&[name], false).await
+        self.set_paused(name, false).await
     }
 
-    /// Pauses or resumes many jobs at once.
-    pub async fn set_paused_all(&self, names: &[impl AsRef<str>], paused: bool) -> Result<()> {
-        let names = distinct(names);
-        let edit = |index: usize, current: Current| {
-            let old = current.required(names[index])?;
+    pub(crate) async fn set_paused(&self, name: &str, paused: bool) -> Result<()> {
+        let edit = |_, current: Current| {
+            let old = current.required(name)?;
             let since = if paused { old.since } else { Clock::default().now().max(old.since) };
             Ok(if old.paused == paused {
                 Edit::Keep
@@ -102,13 +109,17 @@ impl Client {
                 Edit::Put(Definition { paused, since, ..old })
             })
         };
-        self.edit(&names, false, edit).await.map(drop)
+        self.edit(&[name], false, edit).await.map(drop)
     }
-}
 
-/// etcd refuses a transaction that writes one key twice.
-fn distinct(names: &[impl AsRef<str>]) -> Vec<&str> {
-    names.iter().map(AsRef::as_ref).collect::<HashSet<_>>().into_iter().collect()
+    /// The stored names that start with `prefix`, but for those of `jobs`.
+    pub(crate) async fn others(&self, prefix: &str, jobs: &[Job]) -> Result<Vec<String>> {
+        let keys = &self.store.keys;
+        let known: HashSet<&str> = jobs.iter().map(|job| job.name.as_str()).collect();
+        let stored = self.store.list(&keys.key(Folder::Jobs, prefix)).await?.entries;
+        let names = stored.into_iter().map(|entry| keys.name_in(entry.key()));
+        Ok(names.filter(|name| !known.contains(name.as_str())).collect())
+    }
 }
 
 fn saving(job: &Job, current: Current) -> Result<Edit> {
@@ -117,5 +128,9 @@ fn saving(job: &Job, current: Current) -> Result<Edit> {
         Current::Job(old) => Some(old),
         Current::Absent | Current::Unreadable(_) => None,
     };
+    // The job is measured alone, so that a pause or a trigger can never push it over.
+    if serde_json::to_vec(job).is_ok_and(|json| json.len() > LARGEST_JOB) {
+        return Err(Error::Invalid(format!("job {:?} is over {LARGEST_JOB} bytes", job.name)));
+    }
     Definition::replacing(old.as_ref(), job.clone(), Clock::default().now()).map(Edit::Put)
 }

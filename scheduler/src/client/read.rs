@@ -8,7 +8,6 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::Client;
-use super::edit::Current;
 use crate::job::{Definition, Fields};
 use crate::node::partition::{Member, share_of};
 use crate::progress::{Progress, SessionId};
@@ -66,15 +65,19 @@ impl Client {
     pub async fn list(&self) -> Result<Vec<JobStatus>> {
         let (jobs, progress) =
             tokio::try_join!(self.folder(Folder::Jobs), self.folder(Folder::Progress))?;
-        let (progress, live): (HashMap<String, KeyValue>, _) =
+        let (mut progress, live): (HashMap<String, KeyValue>, _) =
             (progress.collect(), self.live().await?);
         let status = |(name, job): (String, KeyValue)| {
-            let progress = progress.get(&name);
-            JobStatus::new(name, &job, progress, &live)
+            let progress = progress.remove(&name);
+            JobStatus::new(name, &job, progress.as_ref(), &live)
         };
-        Ok(jobs.map(status).collect())
+        let mut jobs: Vec<JobStatus> = jobs.map(status).collect();
+        // Escapes put a few keys out of order.
+        jobs.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        Ok(jobs)
     }
 
+    /// One job.
     pub async fn show(&self, name: &str) -> Result<JobStatus> {
         let (job, progress) = self.job_and_progress(name).await?;
         Ok(JobStatus::new(name.to_owned(), &job, progress.as_ref(), &self.live().await?))
@@ -82,11 +85,25 @@ impl Client {
 
     /// A job's runs, oldest first: its history, and those in progress.
     pub async fn runs(&self, name: &str) -> Result<Vec<Run>> {
+        self.latest_runs(name, usize::MAX).await
+    }
+
+    /// The last `count` of [`runs`](Self::runs). Of a long history, it reads only the end.
+    pub async fn latest_runs(&self, name: &str, count: usize) -> Result<Vec<Run>> {
         // Progress is read first. A run that ends in between is then seen twice, never not at all.
-        let (_, progress) = self.job_and_progress(name).await?;
-        let live = self.live().await?;
-        let history = self.store.list(&self.store.keys.history(name)).await?.entries;
-        merge(&history, progress.as_ref(), &live)
+        let (job, progress) = self.job_and_progress(name).await?;
+        let (progress, live) = (Progress::decode(progress.as_ref())?.value, self.live().await?);
+        let (keys, job) = (&self.store.keys, decode::<Definition>(&job).ok());
+        let history = match job.and_then(|job| progress.latest_slots(count, &job.value)) {
+            Some(slots) => {
+                let records = slots.into_iter().map(|slot| keys.record(name, slot)).collect();
+                self.store.get_all(records).await?.into_iter().flatten().collect()
+            }
+            None => self.store.list(&keys.history(name)).await?.entries,
+        };
+        let mut runs = merge(history, progress, &live)?;
+        runs.drain(..runs.len().saturating_sub(count));
+        Ok(runs)
     }
 
     /// The runs of every job that has any.
@@ -99,7 +116,7 @@ impl Client {
         }
         let runs = |(name, progress): (String, KeyValue)| {
             let history = histories.remove(&name).unwrap_or_default();
-            Ok((name, merge(&history, Some(&progress), &live)?))
+            Ok((name, merge(history, Progress::decode(Some(&progress))?.value, &live)?))
         };
         progress.map(runs).collect()
     }
@@ -147,7 +164,7 @@ impl Client {
 impl JobStatus {
     fn new(name: String, job: &KeyValue, progress: Option<&KeyValue>, live: &Live) -> Self {
         let read = || -> Result<(Definition, Progress)> {
-            Ok((Current::of(Some(job)).required(&name)?, Progress::decode(progress)?.value))
+            Ok((decode(job)?.value, Progress::decode(progress)?.value))
         };
         match read() {
             Err(error) => Self { name, error: Some(error.to_string()), ..Self::default() },
@@ -168,10 +185,9 @@ impl JobStatus {
     }
 }
 
-fn merge(history: &[KeyValue], progress: Option<&KeyValue>, live: &Live) -> Result<Vec<Run>> {
+fn merge(history: Vec<KeyValue>, mut progress: Progress, live: &Live) -> Result<Vec<Run>> {
     let mut runs: Vec<Run> =
-        history.iter().map(|record| Ok(decode(record)?.value)).collect::<Result<_>>()?;
-    let mut progress = Progress::decode(progress)?.value;
+        history.into_iter().map(|record| Ok(decode(&record)?.value)).collect::<Result<_>>()?;
     // No live node may be able to run the job, and so to record the loss.
     for claim in progress.running.iter_mut().filter(|claim| !live.contains(&claim.session)) {
         claim.run.state = RunState::Lost;

@@ -10,7 +10,7 @@ use super::edit::{Current, Edit};
 use crate::clock::Clock;
 use crate::job::Definition;
 use crate::progress::Progress;
-use crate::store::{Folder, encode};
+use crate::store::{Folder, MOST_OPERATIONS, encode};
 use crate::{Error, Result};
 
 impl Client {
@@ -21,20 +21,21 @@ impl Client {
             let advice = "nodes are registered; stop them all, and wait for their leases to end";
             return Err(Error::Busy(advice.to_owned()));
         }
-        let keys = &self.store.keys;
-        for entry in self.store.list(&keys.folder(Folder::Progress)).await?.entries {
+        let mut puts = Vec::new();
+        for entry in self.store.list(&self.store.keys.folder(Folder::Progress)).await?.entries {
             // What cannot be read is set aside by the nodes too.
             let Ok(stored) = Progress::decode(Some(&entry)) else { continue };
             let progress = stored.value;
             if !(progress.waiting.is_empty() && progress.running.is_empty()) {
                 let idle = Progress { waiting: Vec::new(), running: Vec::new(), ..progress };
-                let put = TxnOp::put(entry.key(), encode(&idle), None);
-                self.store.txn(Txn::new().and_then([put])).await?;
+                puts.push(TxnOp::put(entry.key(), encode(&idle), None));
             }
         }
+        for some in puts.chunks(MOST_OPERATIONS) {
+            self.store.txn(Txn::new().and_then(some)).await?;
+        }
 
-        let jobs = self.store.list(&keys.folder(Folder::Jobs)).await?.entries;
-        let names: Vec<String> = jobs.iter().map(|entry| keys.name_in(entry.key())).collect();
+        let names = self.others("", &[]).await?;
         let names: Vec<&str> = names.iter().map(String::as_str).collect();
         let now = Clock::default().now();
         let from_now = |_, current| match current {

@@ -48,10 +48,14 @@ impl Client {
             tokio::time::sleep(pause).await;
             pause = (pause * 2).min(SLOWEST_POLL);
         }
-        let mut runs = self.runs(name).await?.into_iter();
-        runs.rfind(|run| run.manual && run.scheduled_at == triggered_at).ok_or_else(|| {
-            Error::Busy("the run has finished, but later ones pushed it out of the history".into())
-        })
+        // It is nearly always among the latest, and the whole history may be long.
+        for count in [MOST_TRIGGERS, usize::MAX] {
+            let mut runs = self.latest_runs(name, count).await?.into_iter();
+            if let Some(run) = runs.rfind(|run| run.manual && run.scheduled_at == triggered_at) {
+                return Ok(run);
+            }
+        }
+        Err(Error::Busy("the run has finished, but later ones pushed it out of the history".into()))
     }
 
     async fn progress(&self, name: &str) -> Result<Progress> {

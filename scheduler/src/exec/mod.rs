@@ -16,6 +16,8 @@ pub use self::function::Functions;
 use crate::clock::Clock;
 use crate::{Action, Job, Run, RunState};
 
+const LONGEST_REASON: usize = 1024;
+
 /// What an attempt is told about itself.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -76,8 +78,6 @@ impl Executor {
         run
     }
 }
-
-const LONGEST_REASON: usize = 1024;
 
 enum Failure {
     Failed(String),

@@ -22,6 +22,8 @@ pub(crate) use self::preview::Preview;
 pub use self::schedule::Schedule;
 use crate::{Error, Result};
 
+/// As JSON, in bytes.
+pub(crate) const LARGEST_JOB: usize = 64 * 1024;
 const LONGEST_NAME: usize = 200;
 const LONGEST_DURATION: Duration = Duration::from_secs(10 * 366 * 24 * 3600);
 const MOST_RETRIES: u32 = 100;

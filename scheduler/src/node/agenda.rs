@@ -15,7 +15,7 @@ use super::room::{Kind, Room, Seat};
 use crate::job::Definition;
 use crate::progress::Progress;
 use crate::store::{Stored, Update};
-use crate::{Error, Run};
+use crate::{Error, Overlap, Run};
 
 pub(super) type Name = Arc<str>;
 
@@ -24,10 +24,16 @@ pub(super) struct Agenda {
     entries: HashMap<Name, Box<Entry>>,
     alarms: BTreeSet<(Timestamp, Name)>,
     ready: VecDeque<Name>,
+    /// Jobs that are new to this node, or have changed hands. They come by the thousand, so they
+    /// take turns with those that are ready, and never queue ahead of them.
+    newcomers: VecDeque<Name>,
+    is_newcomers_turn: bool,
     /// Jobs that would start if there were room, by [`Kind`].
     crowded_out: [VecDeque<Name>; 2],
     /// Jobs whose stored data cannot be read. They run again once removed and added anew.
     set_aside: HashSet<Name>,
+    /// How many runs of each name are under way on this node. They outlive a job that is removed.
+    under_way: HashMap<Name, usize>,
 }
 
 pub(super) struct Entry {
@@ -45,6 +51,7 @@ pub(super) struct Entry {
     owned_under: Option<u64>,
     alarm: Option<Timestamp>,
     is_ready: bool,
+    is_newcomer: bool,
     is_crowded_out: bool,
 }
 
@@ -78,17 +85,29 @@ impl Agenda {
 
     /// Takes up the jobs of partitions that have become ours, and forgets those of others.
     pub fn reassign(&mut self, ownership: &Ownership) {
-        let moved = self
-            .entries
-            .values_mut()
-            .filter_map(|entry| entry.note_owner(ownership).then(|| Arc::clone(&entry.name)));
-        for name in moved.collect::<Vec<_>>() {
-            self.make_ready(&name);
+        for entry in self.entries.values_mut() {
+            if entry.note_owner(ownership) {
+                entry.queue_as_newcomer(&mut self.newcomers);
+            }
         }
+    }
+
+    pub fn start(&mut self, name: &Name) {
+        *self.under_way.entry(Arc::clone(name)).or_default() += 1;
+    }
+
+    /// Whether the job must wait for a run on this node. Its progress says so too, unless the job
+    /// has been removed and added again since that run began.
+    pub fn would_overlap(&self, name: &str) -> bool {
+        self.under_way.contains_key(name)
+            && self.entries.get(name).is_some_and(|e| e.definition.job.overlap != Overlap::Allow)
     }
 
     pub fn finish(&mut self, finished: Finished) {
         let name = Arc::clone(&finished.job);
+        if let Some(count @ 2..) = self.under_way.remove(&name) {
+            self.under_way.insert(Arc::clone(&name), count - 1);
+        }
         // A job that was removed in mid-run has nowhere to record it.
         if let Some(entry) = self.entries.get_mut(&name) {
             entry.finished.push(finished);
@@ -147,6 +166,13 @@ impl Agenda {
                 return Some(name);
             }
         }
+        self.is_newcomers_turn = !self.is_newcomers_turn;
+        if (self.is_newcomers_turn || self.ready.is_empty())
+            && let Some(name) = self.newcomers.pop_front()
+        {
+            self.entry(&name).into_iter().for_each(|entry| entry.is_newcomer = false);
+            return Some(name);
+        }
         let name = self.ready.pop_front()?;
         self.entry(&name).into_iter().for_each(|entry| entry.is_ready = false);
         Some(name)
@@ -174,6 +200,7 @@ impl Agenda {
     fn define(&mut self, name: Name, stored: Stored<Definition>, ownership: &Ownership) {
         self.set_aside.remove(&name);
         let (partition, definition) = (Partition::of(&stored.value.job), Arc::new(stored.value));
+        let is_edit = self.entries.get(&name).is_some_and(|old| old.revision != stored.revision);
         let entry = self.entries.entry(Arc::clone(&name)).or_insert_with(|| {
             Box::new(Entry {
                 name: Arc::clone(&name),
@@ -186,13 +213,18 @@ impl Agenda {
                 owned_under: None,
                 alarm: None,
                 is_ready: false,
+                is_newcomer: false,
                 is_crowded_out: false,
             })
         });
         (entry.definition, entry.revision) = (definition, stored.revision);
         (entry.partition, entry.doubted_until) = (partition, None);
         entry.note_owner(ownership);
-        self.make_ready(&name);
+        if is_edit {
+            self.make_ready(&name);
+        } else {
+            entry.queue_as_newcomer(&mut self.newcomers);
+        }
     }
 
     fn remove(&mut self, name: &str) {
@@ -206,6 +238,12 @@ impl Agenda {
 }
 
 impl Entry {
+    fn queue_as_newcomer(&mut self, newcomers: &mut VecDeque<Name>) {
+        if !std::mem::replace(&mut self.is_newcomer, true) {
+            newcomers.push_back(Arc::clone(&self.name));
+        }
+    }
+
     /// Returns whether the job has changed hands, in which case others may have moved it on.
     fn note_owner(&mut self, ownership: &Ownership) -> bool {
         let token = ownership.fence(&self.partition).map(|fence| fence.token);
@@ -214,5 +252,35 @@ impl Entry {
             (self.progress, self.doubted_until) = (None, None);
         }
         moved
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::store::Change;
+    use crate::{Action, Job, Schedule, Settings};
+
+    fn save(agenda: &mut Agenda, names: &[&str], revision: i64) {
+        let change = |name: &&str| {
+            let hourly = Schedule::every(Duration::from_hours(1));
+            let job = Job::new(*name, hourly, Action::Function("f".into()));
+            let value = Definition::replacing(None, job, Timestamp::UNIX_EPOCH).unwrap();
+            let stored = Some(Ok(Stored { value, revision }));
+            Change { name: name.to_string(), created: 1, stored }
+        };
+        let changes = names.iter().map(change).collect();
+        agenda.update(Update { complete: false, revision, changes }, &Ownership::default());
+    }
+
+    #[test]
+    fn newcomers_and_jobs_with_news_take_turns() {
+        let (mut agenda, room) = (Agenda::default(), Room::new(&Settings::default()));
+        save(&mut agenda, &["a", "b", "c", "d"], 1);
+        save(&mut agenda, &["d", "c"], 2);
+        let order: Vec<Name> = std::iter::from_fn(|| agenda.pop(&room)).collect();
+        assert_eq!(order.concat(), "adbccd");
     }
 }

@@ -71,10 +71,8 @@ impl<'a> Dispatcher<'a> {
             if !batch.is_empty() {
                 let (txn, pending) = batch.seal(&self.node.store, self.session.still_alive());
                 let claims = pending.iter().filter(|job| job.claim.is_some()).count();
-                let Some(reply) = self.commit(txn, claims).await.filter(TxnResponse::succeeded)
-                else {
-                    return;
-                };
+                let reply = self.commit(txn, claims).await;
+                let Some(reply) = reply.filter(TxnResponse::succeeded) else { return };
                 outcomes(pending, &reply).for_each(|(job, outcome)| self.settle(job, outcome));
                 continue;
             }
@@ -83,11 +81,11 @@ impl<'a> Dispatcher<'a> {
                 return;
             }
             tokio::select! {
-            biased;
-                            () = self.take_news() => {}
-                            () = clock.nap_until(alarm) => {}
-                            () = shutdown.cancelled(), if !draining => {}
-                        }
+                biased;
+                () = self.take_news() => {}
+                () = clock.nap_until(alarm) => {}
+                () = shutdown.cancelled(), if !draining => {}
+            }
         }
     }
 
@@ -135,6 +133,7 @@ impl<'a> Dispatcher<'a> {
     fn consider(&mut self, name: Name, now: Timestamp, batch: &mut Batch) {
         let (keys, me) = (&self.node.store.keys, self.session.id);
         let may_claim = !self.node.shutdown.is_cancelled() && !self.agenda.is_set_aside(&name);
+        let is_held_back = self.agenda.would_overlap(&name);
         let Some(entry) = self.agenda.entry(&name) else { return };
         let fence = self.ownership.fence(&entry.partition).filter(|_| may_claim);
         if fence.is_none() && entry.finished.is_empty() {
@@ -151,7 +150,7 @@ impl<'a> Dispatcher<'a> {
         let (mut conditions, mut seat) = (Vec::new(), None);
         if let (Some(fence), None) = (fence, entry.doubted_until) {
             let (kind, as_runner) = (Kind::of(&entry.definition.job), step.progress.clone());
-            seat = self.room.take(kind);
+            seat = self.room.take(kind).filter(|_| !is_held_back);
             step.advance(me, seat.is_some(), |session| self.ownership.is_dead(session));
             if step.progress != as_runner {
                 let definition = unchanged(keys.key(Folder::Jobs, &name), entry.revision);
@@ -169,7 +168,7 @@ impl<'a> Dispatcher<'a> {
         let ask_again = unsure.then(|| now + ASK_AFTER_OTHERS);
         let alarm = before.next_alarm(&entry.definition, now).into_iter().chain(ask_again).min();
         self.agenda.set_alarm(&name, alarm);
-        if wants_room {
+        if wants_room && !is_held_back {
             self.agenda.wait_for_room(&name);
         }
     }
@@ -235,6 +234,7 @@ impl<'a> Dispatcher<'a> {
 
     fn launch(&mut self, job: Name, definition: Arc<Definition>, claim: u64, run: Run, seat: Seat) {
         let (executor, now) = (Arc::clone(&self.node.executor), self.node.executor.clock.now());
+        self.agenda.start(&job);
         if definition.has_missed(&run, now) {
             let run = Run::skipped(run.scheduled_at, &run.node, "missed");
             return self.agenda.finish(Finished { job, claim, run, _seat: seat });

@@ -12,7 +12,7 @@ use crate::Job;
 use crate::progress::SessionId;
 use crate::store::{Folder, Keys};
 
-pub(crate) const PARTITIONS: u8 = 64;
+const PARTITIONS: u8 = 64;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Partition {
@@ -73,7 +73,7 @@ pub(crate) fn share_of<'a>(
 }
 
 /// The same on every machine and in every version, as the standard library's hash is not.
-pub(crate) fn stable_hash(bytes: &[u8]) -> u64 {
+fn stable_hash(bytes: &[u8]) -> u64 {
     xxhash_rust::xxh3::xxh3_64(bytes)
 }
 

@@ -104,6 +104,15 @@ impl Progress {
         self.triggered >= Some(at) && waiting.chain(running).all(|open| open != (at, true))
     }
 
+    /// The slots that hold the last `count` runs, or `None` if the whole history is as good.
+    pub fn latest_slots(&self, count: usize, definition: &Definition) -> Option<Vec<u32>> {
+        // Runs are recorded as they end, so those that were open together may be in any order.
+        let (wanted, used) = (count.saturating_add(MOST_OPEN), self.slots_used);
+        // A ring that was shortened is out of order until it has come round.
+        (wanted < used as usize && used <= definition.job.history)
+            .then(|| (0..self.slot).rev().chain((self.slot..used).rev()).take(wanted).collect())
+    }
+
     /// The records that have yet to reach the history.
     pub fn into_open_runs(self) -> impl Iterator<Item = Run> {
         self.running.into_iter().map(|claim| claim.run).chain(self.skipping)

@@ -7,14 +7,13 @@
 //! | `runs/NAME/SLOT` | a finished run, in a ring of slots | nodes |
 //! | `nodes/ID` | a live node, on its lease | that node |
 //! | `locks/...` | partition and session locks | the lock crate |
+//! | `pulse` | nothing | every batch of writes |
 
 use std::sync::Arc;
 
-use percent_encoding::{AsciiSet, CONTROLS, percent_decode, utf8_percent_encode};
+use percent_encoding::percent_decode;
 
 const DEFAULT_PREFIX: &str = "baton";
-/// With `/` escaped, no job's records lie under another job's prefix.
-const ESCAPED: &AsciiSet = &CONTROLS.add(b'/').add(b'%');
 
 #[derive(Debug, Clone)]
 pub(crate) struct Keys {
@@ -47,9 +46,16 @@ impl Keys {
         [&self.root, folder].concat()
     }
 
+    /// With `/` escaped, no job's records lie under another job's prefix.
     pub fn key(&self, folder: Folder, name: &str) -> String {
         let mut key = self.folder(folder);
-        key.extend(utf8_percent_encode(name, ESCAPED));
+        for character in name.chars() {
+            match character {
+                '/' => key.push_str("%2F"),
+                '%' => key.push_str("%25"),
+                plain => key.push(plain),
+            }
+        }
         key
     }
 

@@ -13,6 +13,8 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
+#[cfg(test)]
+pub(crate) use self::feed::Change;
 pub(crate) use self::feed::{Feed, Update};
 pub(crate) use self::keys::{Folder, Keys};
 use crate::{Error, Result};
@@ -120,11 +122,12 @@ fn wrong_format(format: u32) -> String {
     format!("it has format {format}, and this version reads format {FORMAT}")
 }
 
-/// Rides out an election, or a member that has just failed.
+/// Rides out an election, a member that has just failed, or a compaction between two pages.
 async fn persist<T, F>(request: impl FnMut() -> F) -> Result<T>
 where
     F: Future<Output = Result<T, EtcdError>>,
 {
     let pace = ConstantBuilder::new().with_delay(Duration::from_millis(500)).with_max_times(6);
-    Ok(request.retry(pace).when(|error| matches!(error, EtcdError::Unavailable(_))).await?)
+    let is_passing = |error: &_| matches!(error, EtcdError::Unavailable(_) | EtcdError::Compacted);
+    Ok(request.retry(pace).when(is_passing).await?)
 }

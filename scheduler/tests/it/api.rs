@@ -34,7 +34,7 @@ async fn jobs_are_managed_over_http_and_their_runs_show_in_the_metrics() {
         ("POST /jobs/a%2Fb/pause", "", 200, r#""paused":true"#),
         ("POST /jobs/a%2Fb/trigger?wait=true", "", 200, r#""output":"hi\n""#),
         ("POST /jobs/a%2Fb/resume", "", 200, r#""paused":false"#),
-        ("GET /jobs/a%2Fb/runs", "", 200, r#""state":"succeeded""#),
+        ("GET /jobs/a%2Fb/runs?last=1", "", 200, r#""state":"succeeded""#),
         ("GET /jobs", "", 200, r#""name":"a/b""#),
         ("GET /nodes", "", 200, r#""partitions":64"#),
         ("GET /next?cron=@yearly&after=2030-06-01T00:00:00Z&count=1", "", 200, "2031-01-01T00"),

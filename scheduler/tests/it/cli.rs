@@ -3,7 +3,7 @@
 use baton_scheduler::RunState;
 use serde_json::json;
 
-use crate::rig::{Rig, scheduler};
+use crate::rig::{Rig, never, scheduler};
 
 const JOBS: &str = "
 [[job]]
@@ -111,6 +111,8 @@ async fn apply_shows_what_changes_can_be_repeated_and_removes_only_when_told() {
 
     let edited = JOBS.replace("'1h'", "'2h'\nretries = 1");
     apply(&edited.replace("0 3 * *", "0 3 30 2"), &["--prune"]).await.fails(2, "never fires");
+    let never_due = rig.write("never.toml", &JOBS.replace("0 3 * *", "0 3 30 2"));
+    scheduler(&["apply", &never_due, "--dry-run"]).await.fails(2, "never fires");
     apply(&JOBS.replace("'ping'", "'backup'"), &[]).await.fails(2, "two jobs are named");
     rig.client.pause("ping").await.unwrap();
     assert!(
@@ -155,4 +157,12 @@ async fn a_one_shot_that_no_node_could_start_runs_late_or_is_skipped_as_it_asks(
     rig.run_in_state("latest", RunState::Succeeded).await;
     rig.run_in_state("skip", RunState::Skipped).await;
     assert_eq!(rig.cli(&["list"]).await.ok().matches("ahead of the clock").count(), 2);
+}
+
+#[tokio::test]
+async fn jobs_are_listed_in_order_of_name_in_any_script() {
+    let rig = Rig::start().await;
+    let names = ["a-b", "a/b", "z", "清理"];
+    rig.client.save(names.map(|name| rig.job(name, never(), "")).into()).await.unwrap();
+    assert!(rig.client.list().await.unwrap().iter().map(|job| &job.name).eq(names));
 }

@@ -83,7 +83,7 @@ async fn a_pause_leaves_no_backlog() {
     let rig = Rig::start().await;
     let job = rig.job("job", Schedule::every(OFTEN), "");
     rig.add(Job { missed: Missed::All, ..job }).await;
-    rig.client.set_paused_all(&["job", "job"], true).await.unwrap();
+    rig.client.pause("job").await.unwrap();
     let _node = rig.node("node", &[]).await;
     rig.add_frequent("clock", "").await;
     rig.has_started("clock", 5).await;

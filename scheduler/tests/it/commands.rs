@@ -7,7 +7,7 @@ use baton_testbed::eventually;
 use futures_util::future::join_all;
 use jiff::Timestamp;
 
-use crate::rig::{ADMIN_TOKEN, Lifeline, OFTEN, Rig, never};
+use crate::rig::{ADMIN_TOKEN, Lifeline, OFTEN, Rig, UNTIL_GO, never};
 
 #[tokio::test]
 async fn a_command_gets_its_own_variables_and_input_but_none_of_the_nodes_secrets() {
@@ -135,4 +135,37 @@ async fn a_shortened_history_keeps_the_newest_runs() {
         assert!(kept.len() >= tokens.len().min(history as usize) && tokens.ends_with(&kept));
     }
     assert_eq!(rig.client.runs("job").await.unwrap().len(), 2);
+}
+
+#[tokio::test]
+async fn a_job_that_is_removed_and_added_again_waits_for_its_old_run() {
+    let rig = Rig::start().await;
+    let _node = rig.node("node", &[]).await;
+    rig.add(rig.job("job", never(), &format!("{UNTIL_GO}; echo old > last"))).await;
+    rig.client.trigger("job").await.unwrap();
+    rig.has_started("job", 1).await;
+    rig.client.remove("job").await.unwrap();
+    rig.add(rig.job("job", never(), "cat last")).await;
+    let at = rig.client.trigger("job").await.unwrap();
+    let is_taken_up = async || {
+        let status = rig.client.show("job").await.unwrap();
+        status.waiting > 0 || status.last_state.is_some()
+    };
+    eventually("the trigger is taken up", is_taken_up).await;
+    rig.write("go", "");
+    assert_eq!(rig.client.wait_for("job", at).await.unwrap().output, "old\n");
+}
+
+#[tokio::test]
+async fn a_job_of_the_largest_size_can_still_be_paused_and_triggered() {
+    let rig = Rig::start().await;
+    let job = |input: usize| {
+        let command = Command { stdin: Some("x".repeat(input)), ..Command::new(["true"]) };
+        Job::new("job", never(), Action::Command(command))
+    };
+    let room = 64 * 1024 - serde_json::to_vec(&job(0)).unwrap().len();
+    assert!(matches!(rig.client.add(job(room + 1)).await, Err(Error::Invalid(_))));
+    rig.add(job(room)).await;
+    rig.client.pause("job").await.unwrap();
+    rig.client.trigger("job").await.unwrap();
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use baton_scheduler::{Job, Missed, OnLost, Overlap, RunState, Schedule};
 use baton_testbed::{Signal, eventually};
+use etcd_client::DeleteOptions;
 
 use crate::rig::{Lifeline, OFTEN, Rig, SHORT_LEASE, UNTIL_GO, never};
 
@@ -133,4 +134,18 @@ async fn pruning_the_history_leaves_the_cursor_so_nothing_runs_again() {
     let _second = rig.node("second", &[]).await;
     rig.goes_on("job", "second").await;
     assert!(rig.starts("job").is_sorted_by(|a, b| a.scheduled_at < b.scheduled_at));
+}
+
+#[tokio::test]
+async fn a_session_that_ends_while_its_lease_lives_leaves_no_member_behind() {
+    let rig = Rig::start().await;
+    let node = rig.node("node", &["--lease-ttl=5s"]).await;
+    node.owns(64).await;
+    let (session_lock, all) =
+        ("/baton/scheduler/locks/session-", DeleteOptions::new().with_prefix());
+    let etcd = rig.etcd.client().await.unwrap();
+    etcd.call(async |mut client| client.delete(session_lock, Some(all)).await).await.unwrap();
+    eventually("a new session", async || node.metric("scheduler_sessions_total").await > 1.0).await;
+    assert_eq!(rig.client.nodes().await.unwrap().len(), 1);
+    node.owns(64).await;
 }

@@ -2,6 +2,9 @@
 //!
 //! A line is either turned into a job that does the same, or named as one that cannot be.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
@@ -9,12 +12,18 @@ use jiff::Timestamp;
 use nix::unistd::{Uid, User};
 use serde::Deserialize;
 use utoipa::IntoParams;
+use xxhash_rust::xxh3::xxh3_64;
 
-use crate::job::time_zone;
-use crate::node::partition::stable_hash;
-use crate::{
-    Action, ChangeKind, Client, Command, Cron, Error, Job, Missed, Overlap, Plan, Result, Schedule,
-};
+use super::check_count;
+use crate::job::{LARGEST_JOB, time_zone};
+use crate::{Action, Client, Command, Cron, Error, Job, Missed, Overlap, Plan, Result, Schedule};
+
+/// Past this many bad lines, the file is hardly a crontab.
+const MOST_REFUSALS: usize = 1000;
+/// Each job gets its own copy of the variables above it. This bounds the memory of all the copies.
+const MOST_COPIED_BYTES: usize = 128 << 20;
+/// About what a variable takes in memory besides its text.
+const VARIABLE_OVERHEAD: usize = 100;
 
 /// How to read a crontab, and what to do with its jobs.
 #[derive(Debug, Clone, Default, Deserialize, IntoParams, clap::Args)]
@@ -78,19 +87,31 @@ pub(crate) fn parse(text: &str, options: &Options) -> Result<Import> {
         names: HashMap::new(),
     };
     let (mut jobs, mut notes, mut refusals) = (Vec::new(), Vec::new(), Vec::new());
-    let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
-    for (number, line) in (1..).zip(lines.map(str::trim)) {
-        if line.is_empty() || line.starts_with('#') {
+    let (mut variable_bytes, mut copied_bytes) = (0, 0);
+    check_count(lines(text).count(), "jobs and variables")?;
+    for (number, line) in lines(text) {
+        let stop = |why: &str| Err(Error::Invalid(format!("line {number}: {why}")));
+        if line.len() > LARGEST_JOB {
+            return stop(&format!("it is over {LARGEST_JOB} bytes"));
+        }
+        if let Some((name, value)) = variable(line) {
+            let size = |value: &str| name.len() + value.len() + VARIABLE_OVERHEAD;
+            variable_bytes -= reader.env.get(name).map_or(0, |old| size(old));
+            notes.extend(reader.set(name, value).map(|note| format!("line {number}: {note}")));
+            variable_bytes += reader.env.get(name).map_or(0, |new| size(new));
             continue;
         }
-        match variable(line) {
-            Some((name, value)) => {
-                notes.extend(reader.set(name, value).map(|note| format!("line {number}: {note}")));
-            }
-            None => match reader.job(line) {
-                Ok(job) => jobs.push(job),
-                Err(why) => refusals.push(format!("line {number}: {why}")),
-            },
+        copied_bytes += variable_bytes;
+        if copied_bytes > MOST_COPIED_BYTES {
+            return stop("the jobs' copies of the variables come to over 128 MiB; split the file");
+        }
+        match reader.job(line) {
+            Ok(job) => jobs.push(job),
+            Err(why) => refusals.push(format!("line {number}: {why}")),
+        }
+        if refusals.len() > MOST_REFUSALS {
+            let limit = format!("over {MOST_REFUSALS} lines cannot be imported");
+            return Err(Error::Invalid(format!("{limit}; the first is {}", refusals[0])));
         }
     }
     if !refusals.is_empty() && !options.skip_unsupported {
@@ -115,19 +136,9 @@ impl Import {
     /// Notes the group's jobs that would run on beside these, as an edited line's old job would.
     pub async fn note_leftovers(&mut self, client: &Client) -> Result<()> {
         if self.plan.prune.is_none() {
-            let pruning =
-                Plan { prune: Some(self.prefix.clone()), dry_run: true, ..self.plan.clone() };
-            let gone = client
-                .apply(pruning)
-                .await?
-                .into_iter()
-                .filter(|job| job.kind == ChangeKind::Removed);
-            self.notes.extend(gone.map(|job| {
-                format!(
-                    "{} is no longer in the file, and runs on unless you give --prune",
-                    job.name
-                )
-            }));
+            let advice = "is no longer in the file, and runs on unless you give --prune";
+            let others = client.others(&self.prefix, &self.plan.jobs).await?;
+            self.notes.extend(others.iter().map(|name| format!("{name} {advice}")));
         }
         Ok(())
     }
@@ -209,12 +220,18 @@ impl Reader<'_> {
         let program = program.rsplit('/').next().unwrap_or_default().chars();
         let program: String =
             program.filter(|c| c.is_alphanumeric() || "-_.".contains(*c)).take(24).collect();
-        let name = format!("{}:{program}-{:08x}", self.group, stable_hash(line.as_bytes()) >> 32);
+        let name = format!("{}:{program}-{:08x}", self.group, xxh3_64(line.as_bytes()) >> 32);
         match self.names.entry(name.clone()).and_modify(|times| *times += 1).or_insert(1) {
             1 => name,
             times => format!("{name}-{times}"),
         }
     }
+}
+
+/// The lines that say something, each with its number.
+fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
+    (1..).zip(lines.map(str::trim)).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
 }
 
 /// Reads `NAME = value`. Quotes around either are dropped, and nothing is expanded.
@@ -255,73 +272,5 @@ fn split_input(text: &str) -> (String, Option<String>) {
             (command.to_owned(), Some(format!("{input}{ending}")))
         }
         None => (whole, None),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn jobs(text: &str) -> Vec<Job> {
-        parse(text, &Options::default()).unwrap().plan.jobs
-    }
-
-    fn command(job: &Job) -> &Command {
-        let Action::Command(command) = &job.action else { panic!("{job:?}") };
-        command
-    }
-
-    #[test]
-    fn variables_and_zones_reach_only_later_lines() {
-        let jobs = jobs(
-            "@daily a\nSHELL=/bin/bash\nK = ' v '\nCRON_TZ=Asia/Tokyo\n5\t4 * * sun\t-n K=1  b",
-        );
-        assert_eq!(jobs[0].schedule.to_string(), "@daily (UTC)");
-        assert!(command(&jobs[0]).env.is_empty());
-        assert_eq!(jobs[1].schedule.to_string(), "5 4 * * sun (Asia/Tokyo)");
-        assert_eq!(command(&jobs[1]).argv, ["/bin/bash", "-c", "K=1  b"]);
-        assert_eq!(command(&jobs[1]).env["K"], " v ");
-    }
-
-    #[test]
-    fn percent_signs_start_and_break_the_input() {
-        let jobs = jobs(r"@daily mail -s $(date +\%F) \x%Hello,%100\% done");
-        assert_eq!(command(&jobs[0]).argv[2], r"mail -s $(date +%F) \x");
-        assert_eq!(command(&jobs[0]).stdin.as_deref(), Some("Hello,\n100% done\n"));
-    }
-
-    #[test]
-    fn names_survive_reordering_and_windows_and_repeats_stay_apart() {
-        let (clean, moved) = (
-            jobs("@daily /bin/a\n@hourly b\n"),
-            jobs("\u{feff}@hourly b \r\n\r\n # c\r@daily\t/bin/a"),
-        );
-        assert_eq!([&clean[0], &clean[1]], [&moved[1], &moved[0]]);
-        assert_eq!(jobs("@daily /bin/a\n@daily /bin/a")[1].name, format!("{}-2", clean[0].name));
-    }
-
-    #[test]
-    fn what_cannot_be_honoured_is_named_by_line_and_stops_the_import() {
-        let text = "@reboot ada a\n@daily bob b\n0 0 30 2 * ada c\nrubbish\n@daily ada d\nCRON_TZ=Oz\n@daily ada e";
-        let mut options = Options { system: true, user: Some("ada".into()), ..Options::default() };
-        let error = parse(text, &options).unwrap_err().to_string();
-        let expected = [
-            "1: @reboot",
-            "2: it runs as bob",
-            "3: the schedule",
-            "4: expected",
-            "7: unknown time zone",
-        ];
-        assert!(expected.iter().all(|line| error.contains(&format!("line {line}"))), "{error}");
-        options.skip_unsupported = true;
-        let kept = parse(text, &options).unwrap().plan.jobs;
-        assert_eq!(kept.iter().map(|job| &command(job).argv[2]).collect::<Vec<_>>(), ["d"]);
-    }
-
-    #[test]
-    fn a_line_that_would_quietly_do_something_else_is_refused() {
-        for line in ["0 0 4 * * * backup", "0 4 * * * root backup", "@daily pgrep d || d &"] {
-            assert!(parse(line, &Options::default()).unwrap_err().to_string().contains("line 1"));
-        }
     }
 }
