@@ -14,7 +14,7 @@ use crate::{Error, Result, http, stack};
 
 /// Three sets of 64: one for commands and requests, and one for each of the two functions.
 const PARTITIONS: f64 = 3.0 * 64.0;
-const PATIENCE: Duration = Duration::from_secs(60);
+pub(super) const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(super) struct Cluster<Store = Etcd> {
     pub nodes: Vec<Node>,

@@ -4,13 +4,12 @@ use std::time::{Duration, Instant};
 
 use baton_scheduler::{Action, Cron, Job, Schedule};
 
-use super::cluster::{Cluster, sleep_until};
+use super::cluster::{Cluster, PATIENCE, sleep_until};
 use super::witness::NOTHING;
-use super::{BATCHED, LEASE_TTL, NODES, OVERLOAD};
+use super::{BATCHED, LEASE_TTL, MIB, NODES, OVERLOAD};
 use crate::bench::Sample;
 use crate::{Error, Result};
 
-const MIB: f64 = (1 << 20) as f64;
 const SAMPLES: u32 = 60;
 
 /// One node over `count` cron jobs that are due only on leap days.
@@ -28,11 +27,18 @@ pub(super) async fn stored(count: u32, idle_for: Duration) -> Result<Sample> {
     let began = Instant::now();
     cluster.nodes.push(cluster.launch(0).await?);
     cluster.settled().await?;
-    // A node takes jobs in turn, so this one runs only once it has read where all the others stand.
-    let newest = format!("job-{count}");
-    client.add(job(count).map_err(Error::setup)?).await.map_err(Error::setup)?;
-    seconds(async { client.wait_for(&newest, client.trigger(&newest).await?).await }).await?;
+    // A node takes new jobs in turn, so this one runs only once it has read where the others stand.
+    let often = Schedule::every(Duration::from_millis(10));
+    let newest = Job::new("newest", often, Action::Function(NOTHING.into()));
+    client.add(newest).await.map_err(Error::setup)?;
+    while client.runs("newest").await.map_err(Error::setup)?.is_empty() {
+        if began.elapsed() > PATIENCE {
+            return Err(Error::Setup("the node did not take up its jobs".into()));
+        }
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
     let start_up_s = began.elapsed().as_secs_f64();
+    client.remove("newest").await.map_err(Error::setup)?;
 
     let [before, _] = cluster.usage();
     tokio::time::sleep(idle_for).await;

@@ -2,6 +2,7 @@
 //! work. Ours writes a full record of every run; the textbook design writes none.
 
 mod cluster;
+mod commands;
 mod growth;
 mod handover;
 mod speed;
@@ -22,6 +23,7 @@ const LEASE_TTL: Duration = Duration::from_secs(10);
 const OVERLOAD: (u32, Duration) = (2000, Duration::from_millis(20));
 /// Ten times the jobs may cost this many times as much, and still count as linear.
 const LINEAR: f64 = 12.0;
+const MIB: f64 = (1 << 20) as f64;
 
 pub async fn suite(bench: &mut Bench) -> Result<()> {
     speed(bench).await?;
@@ -62,7 +64,17 @@ async fn speed(bench: &mut Bench) -> Result<()> {
         };
         Ok(speed::at_rate(strategy, (highest / 2.0) as u32, duration).await?.punctuality())
     };
-    bench.compare(case, BOTH, measure).await
+    bench.compare(case, BOTH, measure).await?;
+
+    for ms in [1, 10] {
+        let title =
+            format!("etcd is {ms} ms away: the rate in overload, and lateness at 500 runs/s");
+        let case = Case::new(format!("delay-{ms}ms"), title).once().on_request();
+        let delay = Duration::from_millis(ms);
+        let measure = async |strategy: &str| speed::far_away(strategy, delay, duration).await;
+        bench.compare(case, BOTH, measure).await?;
+    }
+    Ok(())
 }
 
 async fn handover(bench: &mut Bench) -> Result<()> {
@@ -96,6 +108,12 @@ async fn growth(bench: &mut Bench) -> Result<()> {
     let measure =
         async |count: &str| growth::stored(count.parse().map_err(Error::setup)?, duration).await;
     bench.compare(case, &[few, many], measure).await?;
+
+    let mut case = Case::new("commands", "The command line, by the number of jobs");
+    for metric in ["apply s", "again s", "list s", "prune s", "import s", "peak MiB"] {
+        case = case.target(Target::at_most(metric, many, LINEAR, few));
+    }
+    bench.compare(case.once().on_request(), &commands::SIZES, commands::each).await?;
 
     let length = if duration.as_secs() >= 30 { duration } else { Duration::from_mins(10) };
     let case = Case::new("soak", "Full rate for ten minutes, or for a --duration of 30s or more")

@@ -4,6 +4,8 @@
 
 use std::time::Duration;
 
+use baton_testbed::{Etcd, Proxy};
+
 use super::cluster::{Cluster, sleep_until};
 use super::witness::NOTE;
 use super::{LEASE_TTL, NODES, OVERLOAD};
@@ -52,21 +54,38 @@ pub(super) async fn sustained(strategy: &str, duration: Duration) -> Result<Tria
 }
 
 pub(super) async fn at_rate(strategy: &str, rate: u32, duration: Duration) -> Result<Trial> {
-    trial(strategy, NODES, (rate.max(1), Duration::from_secs(1)), duration).await
+    let cluster = Cluster::start(strategy, NODES, LEASE_TTL).await?;
+    trial(cluster, (rate.max(1), Duration::from_secs(1)), duration).await
 }
 
 /// Offers far more than either design can serve.
 pub(super) async fn overloaded(strategy: &str, nodes: usize, duration: Duration) -> Result<Sample> {
-    Ok(trial(strategy, nodes, OVERLOAD, duration).await?.throughput())
+    let cluster = Cluster::start(strategy, nodes, LEASE_TTL).await?;
+    Ok(trial(cluster, OVERLOAD, duration).await?.throughput())
+}
+
+/// An overload and then a light load, with `delay` added to each round trip to etcd.
+pub(super) async fn far_away(strategy: &str, delay: Duration, length: Duration) -> Result<Sample> {
+    let run = async |load| {
+        let etcd = Etcd::start().await?;
+        let link = Proxy::start(etcd.addr()).await?;
+        link.delay(delay);
+        let cluster = Cluster::on(etcd.url_via(&link), etcd, strategy, NODES, LEASE_TTL).await?;
+        trial(cluster, load, length).await
+    };
+    let (heavy, light) = (run(OVERLOAD).await?, run((500, Duration::from_secs(1))).await?);
+    Ok(Sample::new()
+        .with("runs/s", heavy.rate)
+        .with("p50 late ms", light.lateness(0.5))
+        .with("p99 late ms", light.lateness(0.99))
+        .with("repeats", (heavy.repeats + light.repeats) as f64))
 }
 
 async fn trial(
-    strategy: &str,
-    nodes: usize,
+    cluster: Cluster,
     (jobs, period): (u32, Duration),
     duration: Duration,
 ) -> Result<Trial> {
-    let cluster = Cluster::start(strategy, nodes, LEASE_TTL).await?;
     let load = cluster.load(jobs, period, NOTE).await?;
     let (from, to) = (load.begins + WARM_UP, load.begins + WARM_UP + duration);
     sleep_until(from).await;
