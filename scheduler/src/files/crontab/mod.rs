@@ -14,7 +14,7 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::check_count;
+use super::{MOST_JOBS, check_count};
 use crate::job::{LARGEST_JOB, time_zone};
 use crate::{Action, Client, Command, Cron, Error, Job, Missed, Overlap, Plan, Result, Schedule};
 
@@ -88,7 +88,7 @@ pub(crate) fn parse(text: &str, options: &Options) -> Result<Import> {
     };
     let (mut jobs, mut notes, mut refusals) = (Vec::new(), Vec::new(), Vec::new());
     let (mut variable_bytes, mut copied_bytes) = (0, 0);
-    check_count(lines(text).count(), "jobs and variables")?;
+    check_count(lines(text).take(MOST_JOBS + 1).count(), "jobs and variables")?;
     for (number, line) in lines(text) {
         let stop = |why: &str| Err(Error::Invalid(format!("line {number}: {why}")));
         if line.len() > LARGEST_JOB {
