@@ -98,6 +98,13 @@ impl Cron {
         }
     }
 
+    /// `croner` takes milliseconds to search as far as its last year, 5000. So this starts near the
+    /// end, with room for the 28 years in which every date falls on every weekday.
+    pub(crate) fn ever_fires(&self) -> bool {
+        let near_the_end = civil::date(4970, 1, 1).at(0, 0, 0, 0);
+        self.0.pattern.find_next_occurrence(&near_the_end, true).is_ok()
+    }
+
     fn is_macro(name: &str) -> bool {
         MACROS.iter().any(|known| known.eq_ignore_ascii_case(name))
     }
@@ -167,6 +174,14 @@ mod tests {
             &["2027-01-13T00:00+01", "2027-01-15T00:00+01"],
         );
         check("0 0 */2 * fri", "2027-01-02T00:00+01", &["2027-01-15T00:00+01"]);
+    }
+
+    #[test]
+    fn the_rarest_schedules_fire_and_an_impossible_one_does_not() {
+        let fires = |expression: &str| Cron::new(expression, "UTC").unwrap().ever_fires();
+        // Each is a leap day that falls on one weekday.
+        assert!((0..7).all(|weekday| fires(&format!("0 0 * 2 {weekday}#5"))));
+        assert!(!fires("0 0 30 2 *"));
     }
 
     #[test]

@@ -8,7 +8,6 @@ mod tests;
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use jiff::Timestamp;
 use nix::unistd::{Uid, User};
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -178,7 +177,7 @@ impl Reader<'_> {
             return Err(Error::invalid("expected a variable, or a schedule and a command"));
         }
         let cron = Cron::new(&expression, &self.zone)?;
-        if cron.next_after(Timestamp::now()).is_none() {
+        if !cron.ever_fires() {
             return Err(Error::Invalid(format!("the schedule {expression} never fires")));
         }
         if let Some(user) = user.filter(|user| *user != self.user) {
