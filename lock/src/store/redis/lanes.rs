@@ -1,6 +1,9 @@
 //! Batching: a lane for each hash slot, whose next script carries every request that arrived while
 //! the last was in flight.
 //!
+//! A server that is near is kept busy with one half of the requests while we answer the other. One
+//! that is far gets each request at once, since waiting for a batch would cost a round trip.
+//!
 //! Off a cluster there is one slot. On one, a shard that is down holds up only its own names.
 //! A place's requests apply in the order they were made: after a batch fails, the next one raises
 //! a barrier that the failed one cannot pass if it arrives late.
@@ -21,9 +24,11 @@ use crate::terms::request_timeout;
 
 /// Keeps a script to a few milliseconds, and its keys well within what Lua can unpack.
 const LARGEST_BATCH: usize = 1000;
-const MOST_IN_FLIGHT: usize = 4;
-/// So many requests need not wait for the batch in flight: Redis would sit idle until we read it.
-const WORTH_OVERLAPPING: usize = 16;
+const MOST_IN_FLIGHT: usize = 8;
+/// So many requests are worth a script of their own, even on a server that is near.
+const WORTHWHILE_BATCH: usize = 16;
+/// A round trip longer than this is mostly spent on the way, or on the server's disk.
+const FAR: Duration = Duration::from_micros(500);
 /// Room for a million held locks to renew at once.
 pub const LONGEST_LANE: usize = 1 << 20;
 
@@ -49,6 +54,7 @@ pub async fn run(server: Arc<Shared>, mut requests: Batches<Request, Outcome>) {
     let mut lanes = foldhash::HashMap::<u16, Lane>::default();
     let mut shortest = Shortest { ttl: Duration::MAX, seen: Instant::now() };
     let (mut flights, mut touched) = (FuturesUnordered::new(), Vec::new());
+    let mut quickest_trip = Duration::MAX;
     loop {
         tokio::select! {
             biased;
@@ -61,7 +67,8 @@ pub async fn run(server: Arc<Shared>, mut requests: Batches<Request, Outcome>) {
                 }
                 touched.dedup();
             }
-            Some((slot, barrier, outcome)) = flights.next() => {
+            Some((slot, barrier, trip, outcome)) = flights.next() => {
+                quickest_trip = quickest_trip.min(trip);
                 lanes.entry(slot).or_default().land(barrier, outcome);
                 touched.push(slot);
             }
@@ -72,10 +79,19 @@ pub async fn run(server: Arc<Shared>, mut requests: Batches<Request, Outcome>) {
             // A cluster's client sends a request again without telling us, so there every batch
             // raises the barrier against its own copies.
             let barrier = lane.needs_barrier || server.link.is_cluster();
-            while let Some(calls) = lane.take_off(barrier) {
+            let is_far = quickest_trip > FAR;
+            while let Some(calls) = lane.take_off(barrier, is_far) {
                 let timeout = request_timeout(shortest.ttl);
                 let batch = Batch { server: &server, slot, barrier, timeout };
-                flights.push(async move { (slot, barrier, batch.answer(calls).await) });
+                flights.push(async move {
+                    let sent = Instant::now();
+                    let outcome = batch.answer(calls).await;
+                    (slot, barrier, sent.elapsed(), outcome)
+                });
+                // Two batches that left together would come back together.
+                if !is_far {
+                    break;
+                }
             }
         }
     }
@@ -92,15 +108,19 @@ impl Lane {
     }
 
     /// The next batch, if it may go now.
-    fn take_off(&mut self, barrier: bool) -> Option<Vec<Call<Request, Outcome>>> {
+    fn take_off(&mut self, barrier: bool, is_far: bool) -> Option<Vec<Call<Request, Outcome>>> {
         let may_overlap = !barrier
             && !self.keep_order
             && self.in_flight < MOST_IN_FLIGHT
-            && self.waiting.len() >= WORTH_OVERLAPPING;
+            && (is_far || self.waiting.len() >= WORTHWHILE_BATCH);
         if self.waiting.is_empty() || (self.in_flight > 0 && !may_overlap) {
             return None;
         }
-        let calls = self.waiting.drain(..self.waiting.len().min(LARGEST_BATCH)).collect();
+        let mut size = self.waiting.len();
+        if !is_far && self.in_flight == 0 && size >= 3 * WORTHWHILE_BATCH {
+            size /= 2;
+        }
+        let calls = self.waiting.drain(..size.min(LARGEST_BATCH)).collect();
         self.in_flight += 1;
         self.keep_order &= !self.waiting.is_empty();
         Some(calls)
@@ -123,5 +143,36 @@ impl Shortest {
         if ttl <= self.ttl || now - self.seen > self.ttl {
             *self = Self { ttl, seen: now };
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use baton_common::batch;
+
+    use super::super::Verb;
+    use super::*;
+
+    /// The sizes of the batches that leave as groups of requests arrive, and none comes back.
+    async fn batches(arrivals: &[usize], is_far: bool, follows_another: bool) -> Vec<usize> {
+        let (mut lane, (sender, mut queue)) = (Lane::default(), batch::queue(LARGEST_BATCH));
+        let (name, ttl) = ("a".into(), Duration::MAX);
+        let request = Request { verb: Verb::Join, name, place: 0, ttl, follows_another };
+        let mut sizes = Vec::new();
+        for &count in arrivals {
+            (0..count).for_each(|_| assert!(sender.try_send(request.clone()).is_ok()));
+            queue.next(count).await.unwrap().into_iter().for_each(|call| lane.add(call));
+            sizes.extend(lane.take_off(false, is_far).map(|calls| calls.len()));
+        }
+        sizes
+    }
+
+    #[tokio::test]
+    async fn requests_gather_for_a_near_server_but_not_for_a_far_one_and_keep_their_order() {
+        assert_eq!(batches(&[1, 1, 15], false, false).await, [1, 16]);
+        assert_eq!(batches(&[64], false, false).await, [32]);
+        assert_eq!(batches(&[64, 1, 1], true, false).await, [64, 1, 1]);
+        assert_eq!(batches(&[1; 20], true, false).await, [1; MOST_IN_FLIGHT]);
+        assert_eq!(batches(&[1, 1, 64], true, true).await, [1]);
     }
 }

@@ -12,6 +12,7 @@
 local call, byte, sub, format = redis.call, string.byte, string.sub, string.format
 local KEYS, ARGV = KEYS, ARGV
 local TRY, JOIN, RENEW, LEAVE, RAISE = byte('tjnlr', 1, 5)
+local ABSENT, WAITING, HOLDER, WANTED, NEW = 0, 1, 2, 4, 8
 local values, verbs = call('MGET', unpack(KEYS)), ARGV[3]
 
 -- A batch that timed out may yet arrive, after the batches that cleaned up behind it.
@@ -24,6 +25,10 @@ end
 -- Tokens need only rise for each name, so one serves the whole batch. The clock is its floor, so
 -- that it still rises after the counter is lost.
 local replies, now_ms, token = { 0 }, nil, nil
+local function reply(i, standing, number)
+  local n = #replies
+  replies[n + 1], replies[n + 2], replies[n + 3] = i - 1, standing, number
+end
 local function read_clock()
   local time = call('TIME')
   local seconds, micros = tonumber(time[1]), tonumber(time[2])
@@ -33,14 +38,20 @@ local function read_clock()
   call('SET', KEYS[1], token)
 end
 
--- First the plain requests, which are most: with nobody waiting, take a free lock or give one up.
+-- First the plain requests, which are most: with nobody waiting, take, renew or give up a lock.
 local touched, freed, others = {}, {}, nil
 for i = 1, #verbs do
   local verb, name, place = byte(verbs, i), KEYS[2 * i + 1], ARGV[2 * i + 2]
   local argument, last, fate = ARGV[2 * i + 3], touched[name], 'other'
+  local value = not last and values[2 * i + 1]
+  local holds = value and sub(value, 1, #place) == place
   if values[2 * i + 2] then -- someone waits
-  elseif verb == LEAVE and not last and sub(values[2 * i + 1] or '', 1, #place) == place then
+  elseif verb == LEAVE and holds then
     fate, freed[#freed + 1] = 'freed', name
+  elseif verb == RENEW and holds then
+    call('PEXPIRE', name, argument)
+    fate = 'renewed'
+    reply(i, HOLDER, tonumber(sub(value, #place + 1)))
   elseif verb == JOIN or verb == TRY then
     if not token then read_clock() end
     if last == 'freed' then

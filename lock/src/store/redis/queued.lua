@@ -1,6 +1,5 @@
--- The second half of the script that plain.lua begins: renewals, and whatever involves a queue.
+-- The second half of the script that plain.lua begins: whatever involves a queue, or a repeat.
 
-local ABSENT, WAITING, HOLDER, WANTED, NEW = 0, 1, 2, 4, 8
 local FOREIGN_POLL_MS = 25
 
 if not token then read_clock() end
@@ -112,11 +111,9 @@ local function raise(name, queue, place, least)
 end
 
 local actions = { [TRY] = try, [JOIN] = join, [RENEW] = renew, [LEAVE] = leave, [RAISE] = raise }
-for n, i in ipairs(others) do
+for _, i in ipairs(others) do
   local act = actions[byte(verbs, i)]
-  replies[3 * n - 1] = i - 1
-  replies[3 * n], replies[3 * n + 1] =
-    act(KEYS[2 * i + 1], KEYS[2 * i + 2], ARGV[2 * i + 2], ARGV[2 * i + 3])
+  reply(i, act(KEYS[2 * i + 1], KEYS[2 * i + 2], ARGV[2 * i + 2], ARGV[2 * i + 3]))
 end
 for queue, ttl_ms in pairs(queue_ms) do
   if stored[queue] then

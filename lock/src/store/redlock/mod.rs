@@ -7,6 +7,8 @@
 //! It assumes that no server forgets a lock within a TTL of granting it, or that a majority never
 //! does. Servers can order waiters differently, so order is not promised.
 
+mod votes;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -14,11 +16,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use baton_common::redis::Redis;
 use baton_common::url::{StoreKind, StoreUrl};
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
+use tokio::time::{Instant, timeout};
 
-use tokio::time::Instant;
-
+use self::votes::{Votes, from_majority, majority};
 use super::mailbox::{Mailbox, PostOffice};
 use super::redis::{Link, Post, Reply, Request, Server, Verb};
 use super::{Grant, News, Origin, Place, Services, Standing, Status, Store, random_id};
@@ -28,6 +28,8 @@ use crate::{Error, StoreError};
 
 /// How long a waiter sits on a minority before it gives that up, in case the vote is split.
 const SPLIT_VOTE_MS: std::ops::Range<u64> = 20..80;
+/// How far apart the servers' announcements of one release usually are, at most.
+const ANNOUNCEMENT_LAG: Duration = Duration::from_millis(2);
 
 pub struct Redlock {
     servers: Arc<[Server]>,
@@ -45,16 +47,8 @@ struct RedlockPlace {
     token: Option<u64>,
     /// When to give up a minority that has not grown into a majority.
     yield_at: Option<Instant>,
-}
-
-/// What the servers that have answered so far said.
-#[derive(Default)]
-struct Votes {
-    ayes: usize,
-    noes: usize,
-    highest_token: u64,
-    wanted: bool,
-    ask_again: Option<Duration>,
+    /// The tokens of the grants that servers have announced since the last claim.
+    announced: Vec<u64>,
 }
 
 impl Redlock {
@@ -95,6 +89,7 @@ impl Store for Redlock {
             lease: None,
             token: None,
             yield_at: None,
+            announced: Vec::new(),
         })
     }
 
@@ -137,13 +132,20 @@ impl RedlockPlace {
     }
 
     async fn acquire(&mut self, lease: Lease) -> Result<Standing, StoreError> {
+        if let Some(token) = std::mem::take(&mut self.announced).into_iter().max() {
+            // The announcements have told us the token, so both rounds can go at once.
+            let claim = self.vote(self.claim.verb, |theirs, _| theirs <= token);
+            let (votes, stored) = tokio::try_join!(biased; claim, self.store_token(token))?;
+            if self.is_won(&votes) && self.is_won(&stored) {
+                return Ok(self.granted(Grant { token, lease, wanted: stored.wanted }));
+            }
+        }
         let votes = self.vote(self.claim.verb, |_, _| true).await?;
         if self.is_won(&votes) {
             let token = votes.highest_token;
-            let stored = self.vote(Verb::Raise(token), |theirs, _| theirs <= token).await?;
+            let stored = self.store_token(token).await?;
             if self.is_won(&stored) {
-                self.token = Some(token);
-                return Ok(Standing::Holder(Grant { token, lease, wanted: stored.wanted }));
+                return Ok(self.granted(Grant { token, lease, wanted: stored.wanted }));
             }
         }
         let now = Instant::now();
@@ -155,6 +157,16 @@ impl RedlockPlace {
         let ask_again =
             votes.ask_again.map(|wait| now + wait).into_iter().chain(self.yield_at).min();
         Ok(Standing::Waiting { lease, ask_again })
+    }
+
+    /// A server counts if we hold it, and it gave us no higher token.
+    async fn store_token(&self, token: u64) -> Result<Votes, StoreError> {
+        self.vote(Verb::Raise(token), |theirs, _| theirs <= token).await
+    }
+
+    fn granted(&mut self, grant: Grant) -> Standing {
+        self.token = Some(grant.token);
+        Standing::Holder(grant)
     }
 
     /// Joining takes back a server that has restarted, but that counts only from the next round.
@@ -181,9 +193,17 @@ impl Place for RedlockPlace {
         }
     }
 
-    /// One server's word decides nothing.
+    /// One server's word decides nothing, so a waiter gives the others a moment to agree.
     async fn news(&mut self) -> News {
-        let _ = self.mailbox.next().await;
+        while self.announced.len() < majority(self.servers.len()) {
+            let patience = if self.announced.is_empty() { Duration::MAX } else { ANNOUNCEMENT_LAG };
+            match timeout(patience, self.mailbox.next()).await {
+                Ok(Ok(News::Holder { token, .. })) if self.token.is_none() => {
+                    self.announced.push(token);
+                }
+                _ => break,
+            }
+        }
         News::Unsure
     }
 
@@ -199,57 +219,4 @@ impl Place for RedlockPlace {
     fn origin(&self) -> Origin {
         Origin::of(&self.issuer)
     }
-}
-
-impl Votes {
-    fn of(replies: &[Reply], counts: impl Fn(u64, bool) -> bool) -> Self {
-        let mut votes = Self::default();
-        for reply in replies {
-            match *reply {
-                Reply::Holder { token, wanted, is_new } if counts(token, is_new) => {
-                    votes.ayes += 1;
-                    votes.highest_token = votes.highest_token.max(token);
-                    votes.wanted |= wanted;
-                }
-                Reply::Waiting { ask_again } => {
-                    votes.noes += 1;
-                    votes.ask_again = votes.ask_again.into_iter().chain([ask_again]).min();
-                }
-                Reply::Holder { .. } | Reply::Absent => votes.noes += 1,
-            }
-        }
-        votes
-    }
-}
-
-fn majority(servers: usize) -> usize {
-    servers / 2 + 1
-}
-
-/// Collects answers from at least a majority, until they decide the matter. Past a majority, it does
-/// not wait for a server that is known to be failing.
-async fn from_majority<'a, T, F: Future<Output = Result<T, StoreError>>>(
-    servers: &'a [Server],
-    ask: impl Fn(&'a Server) -> F,
-    is_decided: impl Fn(&[T]) -> bool,
-) -> Result<Vec<T>, StoreError> {
-    let (needed, mut answers, mut healthy) = (majority(servers.len()), Vec::new(), 0);
-    let mut pending = FuturesUnordered::new();
-    for server in servers {
-        let (is_healthy, request) = (!server.is_failing(), ask(server));
-        healthy += usize::from(is_healthy);
-        pending.push(async move { (is_healthy, request.await) });
-    }
-    while answers.len() < needed || (healthy > 0 && !is_decided(&answers)) {
-        let (was_healthy, answer) = pending.next().await.ok_or_else(StoreError::silent)?;
-        healthy -= usize::from(was_healthy);
-        match answer {
-            Ok(answer) => answers.push(answer),
-            Err(cause) if answers.len() + pending.len() < needed => {
-                return Err(StoreError::new(format_args!("no majority of the servers: {cause}")));
-            }
-            Err(_) => {}
-        }
-    }
-    Ok(answers)
 }
