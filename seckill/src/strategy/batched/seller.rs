@@ -30,12 +30,15 @@ pub struct Seller {
     guess: Option<View>,
     /// Whether the last batch sold anything, and so whether the next is likely to need the lock.
     selling: bool,
+    /// The version that our last commit left. Finding another shows that the item is shared.
+    left_at: Option<Nonce>,
 }
 
 impl Seller {
     pub fn new(shop: Arc<Shop>, item: &str, queue: Batches<Buyer, Answer>) -> Self {
         let turn = Turn::new(shop.locks.clone(), lock_name(item));
-        Self { item: shop.store.keys(item), shop, queue, turn, guess: None, selling: false }
+        let item = shop.store.keys(item);
+        Self { item, shop, queue, turn, guess: None, selling: false, left_at: None }
     }
 
     pub async fn run(mut self) {
@@ -46,12 +49,7 @@ impl Seller {
                 let _ = self.turn.take(calls[0].request.1.deadline).await;
                 self.queue.fill(&mut calls, limits::BATCH);
             }
-            let now = Instant::now();
-            let given_up =
-                |call: &mut Queued| call.request.1.deadline <= now || call.reply.caller_has_gone();
-            calls
-                .extract_if(.., given_up)
-                .for_each(|call| call.reply.send(Err(Error::out_of_time())));
+            refuse_the_late(&mut calls);
             let Some(deadline) = calls.last().map(|call| call.request.1.deadline) else { continue };
             let (purchases, callers): (Vec<_>, Vec<_>) = calls
                 .into_iter()
@@ -97,15 +95,19 @@ impl Seller {
             let commit = shop.commit(item, (&view, &decision), held, deadline);
             // Early release, as databases do for group commit: the lock follows the commit out and
             // need not wait for its sync. If it overtakes, some commit is refused and made again.
+            let is_shared = self.left_at.is_some_and(|ours| ours != view.item.version);
+            let is_quiet = purchases.len() == 1 && self.queue.is_empty();
             let hand_on = async {
-                if first_try && !view.is_guess() {
+                if first_try && is_shared && is_quiet {
+                    self.turn.give_up(); // Its next buyer is likely to come to another node.
+                } else if first_try && !view.is_guess() {
                     self.turn.pass_if_wanted().await;
                 }
             };
             match tokio::join!(biased; commit, hand_on).0? {
                 Commit::Stored => {
                     self.turn.pass_if_wanted().await;
-                    self.selling = true;
+                    (self.selling, self.left_at) = (true, Some(decision.batch));
                     let may_guess = self.turn.is_ours() && view.all_buyers_are_new();
                     self.guess = may_guess.then(|| view.guess_after(&decision));
                     return Ok(decision.outcomes);
@@ -132,4 +134,12 @@ impl Seller {
         }
         None
     }
+}
+
+/// A buyer who is out of time, or has hung up, buys nothing.
+fn refuse_the_late(calls: &mut Vec<Queued>) {
+    let now = Instant::now();
+    let is_late =
+        |call: &mut Queued| call.request.1.deadline <= now || call.reply.caller_has_gone();
+    calls.extract_if(.., is_late).for_each(|call| call.reply.send(Err(Error::out_of_time())));
 }
