@@ -63,7 +63,11 @@ async fn cycle(
     let run_for = async |hosts, duration| {
         let work =
             Work::Cycle { tasks: shape.tasks / shape.processes, names: shape.names, duration };
-        run(Job::new(stores.store, hosts, contender, work), shape.processes).await
+        let mut job = Job::new(stores.store, hosts, contender, work);
+        if shape.long_names {
+            job.prefix += &"锁".repeat(200);
+        }
+        run(job, shape.processes).await
     };
     let proxies = stores.proxies(shape.delay).await?;
     let proxied: Vec<_> = proxies.iter().map(|proxy| proxy.addr()).collect();

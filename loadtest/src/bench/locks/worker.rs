@@ -26,7 +26,7 @@ pub(super) struct Job {
     pub hosts: Vec<SocketAddr>,
     pub contender: String,
     /// Starts every name, so that no run meets what an earlier one left in the store.
-    prefix: String,
+    pub prefix: String,
     work: Work,
 }
 
