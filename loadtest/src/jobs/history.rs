@@ -123,6 +123,10 @@ impl Start {
 }
 
 impl RunRecord {
+    pub fn covers(&self, job: usize, due_unix_us: i64) -> bool {
+        self.job == job && (self.due_unix_us..=self.through_unix_us).contains(&due_unix_us)
+    }
+
     pub fn attempt(&self) -> Attempt {
         (self.job, self.due_unix_us, self.attempt)
     }

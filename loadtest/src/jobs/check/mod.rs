@@ -133,15 +133,21 @@ impl<'a> Evidence<'a> {
 
     /// It lasts until its record ends, or something else is recorded or started.
     fn stretch_from(&self, job: usize, due_unix_us: i64) -> Option<Stretch> {
-        let here = (job, due_unix_us, u32::MAX);
-        let next_record = self.records.get(self.records.partition_point(|it| it.attempt() <= here));
-        let next_start = self.starts.get(self.starts.partition_point(|it| it.attempt() <= here));
-        let next =
-            next_record.map(RunRecord::attempt).into_iter().chain(next_start.map(Start::attempt));
-        let before_next = next.filter(|next| next.0 == job).map(|(_, due, _)| due - 1);
+        let is_past = |attempt: Attempt| attempt <= (job, due_unix_us, u32::MAX);
+        let (records, later_records) =
+            self.records.split_at(self.records.partition_point(|it| is_past(it.attempt())));
+        let (starts, later_starts) =
+            self.starts.split_at(self.starts.partition_point(|it| is_past(it.attempt())));
+        let record = records.last().filter(|it| it.covers(job, due_unix_us));
+        let has_started =
+            starts.last().is_some_and(|it| (it.job, it.due_unix_us) == (job, due_unix_us));
 
-        let (record, has_started) =
-            (self.covering(job, due_unix_us), self.has_started(job, due_unix_us));
+        let next = [
+            later_records.first().map(RunRecord::attempt),
+            later_starts.first().map(Start::attempt),
+        ];
+        let before_next =
+            next.into_iter().flatten().filter(|next| next.0 == job).map(|(_, due, _)| due - 1);
         let ends = before_next
             .chain(record.map(|record| record.through_unix_us))
             .chain(has_started.then_some(due_unix_us));
@@ -155,7 +161,7 @@ impl<'a> Evidence<'a> {
     fn covering(&self, job: usize, due_unix_us: i64) -> Option<&'a RunRecord> {
         let later =
             self.records.partition_point(|it| (it.job, it.due_unix_us) <= (job, due_unix_us));
-        self.records[..later].last().filter(|it| it.job == job && it.through_unix_us >= due_unix_us)
+        self.records[..later].last().filter(|it| it.covers(job, due_unix_us))
     }
 
     fn record_of(&self, attempt: Attempt) -> Option<&'a RunRecord> {
