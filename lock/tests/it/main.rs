@@ -21,6 +21,7 @@ mod conformance;
 mod examples;
 mod faults;
 mod interop;
+mod redlock;
 mod security;
 mod stores;
 mod usage;

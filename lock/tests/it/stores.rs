@@ -9,6 +9,7 @@ use etcd_client::{Txn, TxnOp};
 use futures_util::future::try_join_all;
 
 use crate::bed::{Bed, LONG_TTL, SHORT_TTL, Store, queue_up, volatile_redis};
+use crate::redlock::redlock;
 
 #[tokio::test]
 async fn redis_recovers_from_a_flushed_script_cache_and_an_empty_restart_and_tokens_still_rise() {
@@ -99,62 +100,6 @@ async fn a_client_or_pool_that_the_program_has_takes_the_same_locks() {
     let by_client = Locks::from_etcd(client, "team").await.unwrap();
     crate::hand_over(&name, &by_client, &connect(&format!("{}/team", etcd.url())).await.unwrap())
         .await;
-}
-
-async fn redlock() -> ([Redis; 3], String) {
-    let servers: [Redis; 3] =
-        tokio::join!(volatile_redis(), volatile_redis(), volatile_redis()).into();
-    let hosts = servers.each_ref().map(|server| server.addr().to_string());
-    (servers, format!("redlock://{}", hosts.join(",")))
-}
-
-#[tokio::test]
-async fn a_redlock_lives_while_its_servers_restart_one_by_one_but_not_two_at_once() {
-    let (servers, url) = redlock().await;
-    let locks = connect(&url).await.unwrap().with_ttl(LONG_TTL);
-    let guard = locks.lock("a").await.unwrap();
-    for server in &servers {
-        server.restart().await.unwrap();
-        eventually("the lock is on that server again", async || {
-            guard.check().unwrap();
-            guard.refresh().await.is_ok() && server.query(&["EXISTS", "a"]).await.unwrap()
-        })
-        .await;
-    }
-    // Blocking calls, so that no renewal falls between the two and takes the first server back.
-    for server in &servers[..2] {
-        redis::cmd("FLUSHALL").exec(&mut redis::Client::open(server.url()).unwrap()).unwrap();
-    }
-    assert_eq!(guard.refresh().await, Err(Lost::Revoked.into()));
-}
-
-#[tokio::test]
-async fn a_redlock_does_not_wait_for_a_server_that_hangs() {
-    let (servers, url) = redlock().await;
-    servers[0].pause();
-    let (ours, theirs) = (connect(&url).await.unwrap(), connect(&url).await.unwrap());
-    // A wait for the hung server would take seconds each time, and this would not end in time.
-    let turns = async {
-        for _ in 0..30 {
-            crate::hand_over("a", &ours, &theirs).await;
-        }
-    };
-    crate::in_time(turns).await;
-}
-
-#[tokio::test]
-async fn redlock_tokens_rise_when_the_majority_changes_and_one_counter_was_far_ahead() {
-    let (servers, url) = redlock().await;
-    let far_ahead = 1u64 << 52;
-    let counter = ["SET", "baton-lock:{3560}:token", &far_ahead.to_string()];
-    servers[0].query::<()>(&counter).await.unwrap();
-    let locks = connect(&url).await.unwrap();
-    servers[2].kill();
-    let first = locks.run("a", async |guard| guard.token()).await.unwrap();
-    servers[2].restart().await.unwrap();
-    servers[0].kill();
-    let second = locks.run("a", async |guard| guard.token()).await.unwrap();
-    assert!(far_ahead < first && first < second, "{first} {second}");
 }
 
 #[tokio::test]

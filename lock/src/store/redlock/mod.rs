@@ -16,6 +16,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use baton_common::redis::Redis;
 use baton_common::url::{StoreKind, StoreUrl};
+use futures_util::FutureExt;
 use tokio::time::{Instant, timeout};
 
 use self::votes::{Votes, from_majority, majority};
@@ -132,7 +133,8 @@ impl RedlockPlace {
     }
 
     async fn acquire(&mut self, lease: Lease) -> Result<Standing, StoreError> {
-        if let Some(token) = std::mem::take(&mut self.announced).into_iter().max() {
+        let announced = std::mem::take(&mut self.announced).into_iter().max();
+        if let Some(token) = announced {
             // The announcements have told us the token, so both rounds can go at once.
             let claim = self.vote(self.claim.verb, |theirs, _| theirs <= token);
             let (votes, stored) = tokio::try_join!(biased; claim, self.store_token(token))?;
@@ -148,9 +150,12 @@ impl RedlockPlace {
                 return Ok(self.granted(Grant { token, lease, wanted: stored.wanted }));
             }
         }
+        // A vote ends at a majority of noes, so it may not have heard from a server that we hold.
         let now = Instant::now();
-        let patience = Duration::from_millis(rand::random_range(SPLIT_VOTE_MS));
-        self.yield_at = (votes.ayes > 0).then(|| self.yield_at.unwrap_or(now + patience));
+        if votes.ayes > 0 || announced.is_some() {
+            let patience = Duration::from_millis(rand::random_range(SPLIT_VOTE_MS));
+            self.yield_at.get_or_insert(now + patience);
+        }
         if self.yield_at.is_some_and(|at| at <= now) {
             return Ok(Standing::Absent);
         }
@@ -162,6 +167,13 @@ impl RedlockPlace {
     /// A server counts if we hold it, and it gave us no higher token.
     async fn store_token(&self, token: u64) -> Result<Votes, StoreError> {
         self.vote(Verb::Raise(token), |theirs, _| theirs <= token).await
+    }
+
+    /// Says whether the news was of a grant to a place that still waits.
+    fn note(&mut self, news: News) -> bool {
+        let (News::Holder { token, .. }, None) = (news, self.token) else { return false };
+        self.announced.push(token);
+        true
     }
 
     fn granted(&mut self, grant: Grant) -> Standing {
@@ -185,7 +197,9 @@ impl RedlockPlace {
 #[async_trait]
 impl Place for RedlockPlace {
     async fn claim(&mut self) -> Result<Standing, StoreError> {
-        self.mailbox.clear();
+        while let Some(mail) = self.mailbox.next().now_or_never() {
+            self.note(mail.unwrap_or(News::Unsure));
+        }
         let lease = *self.lease.insert(Lease::from_now(self.claim.ttl));
         match self.token {
             Some(token) => self.renew(token, lease).await,
@@ -197,11 +211,9 @@ impl Place for RedlockPlace {
     async fn news(&mut self) -> News {
         while self.announced.len() < majority(self.servers.len()) {
             let patience = if self.announced.is_empty() { Duration::MAX } else { ANNOUNCEMENT_LAG };
-            match timeout(patience, self.mailbox.next()).await {
-                Ok(Ok(News::Holder { token, .. })) if self.token.is_none() => {
-                    self.announced.push(token);
-                }
-                _ => break,
+            let Ok(Ok(news)) = timeout(patience, self.mailbox.next()).await else { break };
+            if !self.note(news) {
+                break;
             }
         }
         News::Unsure
