@@ -18,6 +18,8 @@ use crate::strategy::{Shop, lock_name};
 
 /// How long an idle seller keeps a lock that nobody else wants.
 const LINGER: Duration = Duration::from_secs(2);
+/// With more sellers than this, none lingers. Each takes some 10 kB.
+const MOST_LINGERING: usize = 20_000;
 
 type Queued = Call<Buyer, Answer>;
 
@@ -125,11 +127,13 @@ impl Seller {
     /// Waits for buyers. `None` once the seller has retired.
     async fn next_batch(&mut self) -> Option<Vec<Queued>> {
         while self.selling || !retire(&self.shop, &self.item.name, &self.queue) {
+            let is_crowded = self.shop.queues.sellers.len() > MOST_LINGERING;
+            let linger = if is_crowded { Duration::ZERO } else { LINGER };
             tokio::select! {
                 biased;
                 calls = self.queue.next(limits::BATCH) => return calls,
                 () = self.turn.give_up_when_wanted() => {}
-                () = sleep(LINGER) => self.selling = false,
+                () = sleep(linger) => self.selling = false,
             }
         }
         None
