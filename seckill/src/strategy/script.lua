@@ -21,6 +21,7 @@ bought, stock = (bought or 0) + quantity, stock - quantity
 if bought > tonumber(limit) then return 'limit_reached' end
 if stock < 0 then return 'sold_out' end
 
+bought = string.format('%d', bought)
 if key then
   store(notify, stock, buyer, bought, key, batch .. '-0 ' .. quantity)
 else

@@ -18,6 +18,7 @@ crate::for_each_safe_strategy!(
     returned_stock_sells_at_once_on_every_node,
     only_an_anonymous_item_is_bought_with_get,
     ids_never_collide,
+    a_round_stock_is_stored_as_digits,
 );
 
 async fn a_rush_buys_exactly_the_stock(strategy: &str) {
@@ -166,4 +167,10 @@ async fn buyers_who_wait_together_share_one_commit() {
     assert_eq!(statuses(&rush(&[&node], "item", 200).await), [(201, 200)]);
     assert!(node.metric("seckill_batch_size_count").await <= 50.0);
     assert_eq!(node.buyers("item").await.into_iter().collect::<BTreeSet<_>>().len(), 200);
+}
+
+async fn a_round_stock_is_stored_as_digits(strategy: &str) {
+    let (_redis, one, _) = two_nodes(strategy, json!({ "stock": 100_000_001 })).await;
+    one.order("item", json!({ "buyer": "ann" }), None).await.assert(201, "sold");
+    assert_eq!(one.stock("item").await, 100_000_000);
 }

@@ -6,6 +6,7 @@ local receipt = 'receipt:' .. batch
 -- Stores a batch in three commands, however many orders it has. `...` is more fields and values.
 local function store(notify, stock, ...)
   local entry = redis.call('XADD', orders, '*', 'batch', batch, 'lines', lines)
+  stock = string.format('%d', stock) -- Redis 7.2.0 to 7.2.4 would write 100000000 as 1e+8
   redis.call('HSET', item, 'stock', stock, 'version', batch, receipt, entry, ...)
   -- The stream of orders is the stream of events. The outbox lists the items that have new ones.
   if notify == '1' and redis.call('HSETNX', item, 'unannounced', entry) == 1 then
