@@ -26,7 +26,7 @@ use crate::terms::request_timeout;
 const LARGEST_BATCH: usize = 1000;
 const MOST_IN_FLIGHT: usize = 8;
 /// So many requests are worth a script of their own, even on a server that is near.
-const WORTHWHILE_BATCH: usize = 16;
+const WORTHWHILE_BATCH: usize = 8;
 /// A round trip longer than this is mostly spent on the way, or on the server's disk.
 const FAR: Duration = Duration::from_micros(500);
 /// Room for a million held locks to renew at once.
@@ -169,7 +169,7 @@ mod tests {
 
     #[tokio::test]
     async fn requests_gather_for_a_near_server_but_not_for_a_far_one_and_keep_their_order() {
-        assert_eq!(batches(&[1, 1, 15], false, false).await, [1, 16]);
+        assert_eq!(batches(&[1, 1, 7], false, false).await, [1, 8]);
         assert_eq!(batches(&[64], false, false).await, [32]);
         assert_eq!(batches(&[64, 1, 1], true, false).await, [64, 1, 1]);
         assert_eq!(batches(&[1; 20], true, false).await, [1; MOST_IN_FLIGHT]);
