@@ -10,6 +10,7 @@ mod mailbox;
 pub mod memory;
 #[cfg(any(feature = "etcd", feature = "zookeeper"))]
 mod ordered;
+mod pace;
 #[cfg(feature = "redis")]
 pub mod redis;
 #[cfg(feature = "redlock")]

@@ -12,6 +12,7 @@ on_back_ends!([redis, redlock, etcd, zookeeper] [
     an_acquire_whose_reply_is_lost_gives_one_grant_and_one_token,
     a_release_sent_again_leaves_the_next_holder_alone,
     an_acquire_that_arrives_after_its_clean_up_leaves_no_orphan,
+    overlapping_requests_to_a_far_store_leave_no_orphan,
     a_holder_rides_out_failed_renewals,
     a_holder_that_is_cut_off_is_told_before_anyone_else_is_granted,
     a_waiter_that_missed_the_release_still_wakes,
@@ -81,6 +82,32 @@ async fn an_acquire_that_arrives_after_its_clean_up_leaves_no_orphan(bed: Bed) {
     sleep(Duration::from_millis(300)).await;
     bed.becomes_clean().await;
     bystander.release().await.unwrap();
+}
+
+async fn overlapping_requests_to_a_far_store_leave_no_orphan(bed: Bed) {
+    let (ours, links) = bed.proxied_client().await;
+    links.each(|proxy| proxy.delay(Duration::from_millis(4)));
+    let bystander = format!("bystander-{}", &bed.name[4..]);
+    let keep_a_batch_in_flight = async {
+        let guard = ours.lock(&bystander).await.unwrap();
+        loop {
+            let _ = guard.refresh().await;
+            guard.check().unwrap();
+        }
+    };
+    let give_up_at_every_stage = async {
+        let mut last_token = 0;
+        for patience_ms in 1..=16 {
+            let _ = ours.lock_timeout(&bed.name, Duration::from_millis(patience_ms)).await;
+            let guard = ours.lock(&bed.name).await.unwrap();
+            assert!(std::mem::replace(&mut last_token, guard.token()) < guard.token());
+        }
+        bed.becomes_clean().await;
+    };
+    tokio::select! {
+        () = keep_a_batch_in_flight => {}
+        () = give_up_at_every_stage => {}
+    }
 }
 
 async fn a_holder_rides_out_failed_renewals(bed: Bed) {

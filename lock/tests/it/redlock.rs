@@ -79,6 +79,8 @@ async fn a_redlock_waiter_gives_up_a_minority_even_if_that_server_always_answers
     let _waiter = queue_up("a", &on_slow, &redlock).await;
     let behind = queue_up("a", &on_slow, &client(&slow.url()).await).await;
     eventually("both are queued", async || on_slow.inspect("a").await.unwrap().waiters == 2).await;
+    let channels = async || slow.query::<Vec<String>>(&["PUBSUB", "CHANNELS"]).await.unwrap();
+    eventually("all three clients listen", async || channels().await.len() == 3).await;
     guard.release().await.unwrap();
     crate::in_time(behind).await.unwrap().release().await.unwrap();
 }

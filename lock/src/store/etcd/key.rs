@@ -19,6 +19,8 @@ pub struct Key {
     folder: Arc<str>,
     path: Arc<str>,
     changes: Changes,
+    /// Whether the last request failed, or was dropped before its answer.
+    in_doubt: bool,
 }
 
 #[async_trait]
@@ -39,12 +41,16 @@ impl Contender for Key {
             path: session.link.reserve_key(folder),
             changes: store.watcher.listen(folder),
             session,
+            in_doubt: false,
         })
     }
 
     async fn send(&mut self, verb: Verb) -> Result<Option<Reply>, StoreError> {
         let (folder, key) = (Arc::clone(&self.folder), Arc::clone(&self.path));
-        match self.session.link.send(Request { verb, folder, key }).await {
+        let follows_another = std::mem::replace(&mut self.in_doubt, true);
+        let reply = self.session.link.send(Request { verb, folder, key, follows_another }).await;
+        self.in_doubt = reply.is_err();
+        match reply {
             Err(EtcdError::LeaseGone) => Ok(None),
             reply => Ok(Some(reply?)),
         }

@@ -7,6 +7,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 
 use baton_common::batch::{Batches, Call};
 use baton_common::etcd::EtcdError;
@@ -14,7 +15,7 @@ use etcd_client::{Compare, CompareOp, GetOptions, PutOptions, Txn, TxnOp, TxnOpR
 use futures_util::future::join_all;
 
 use super::Cluster;
-use crate::store::ordered::{Queue, Reply, Verb, in_groups, path};
+use crate::store::ordered::{Queue, Reply, Verb, fly, in_groups, path};
 
 /// etcd takes 128 operations, counting a nested list's too, and a request is at most two.
 const REQUESTS_PER_TXN: usize = 60;
@@ -24,6 +25,8 @@ pub struct Request {
     pub verb: Verb,
     pub folder: Arc<str>,
     pub key: Arc<str>,
+    /// Whether an earlier request for this key may still be on its way, and must end first.
+    pub follows_another: bool,
 }
 
 pub type Outcome = Result<Reply, EtcdError>;
@@ -32,34 +35,35 @@ pub struct Writer {
     cluster: Cluster,
     lease: i64,
     barrier: String,
-    /// `None` while a transaction that failed could still apply.
-    barrier_version: Option<i64>,
+    barrier_version: AtomicI64,
 }
 
 impl Writer {
     pub(super) fn new(cluster: Cluster, lease: i64) -> Self {
         let barrier = path::record(&cluster.root, &format!("/barrier/{lease:x}"));
-        Self { cluster, lease, barrier, barrier_version: Some(0) }
+        Self { cluster, lease, barrier, barrier_version: AtomicI64::new(0) }
     }
 
-    pub async fn run(mut self, mut requests: Batches<Request, Outcome>) {
-        while let Some(calls) = requests.next(REQUESTS_PER_TXN * TXNS_IN_FLIGHT).await {
-            let version = match self.barrier_version {
-                Some(version) => Ok(version),
-                None => self.raise_barrier().await,
-            };
-            let version = match version {
-                Ok(version) => version,
+    pub async fn run(self, requests: Batches<Request, Outcome>) {
+        let send = |calls, after_failure| self.send(calls, after_failure);
+        fly(requests, REQUESTS_PER_TXN * TXNS_IN_FLIGHT, |request| request.follows_another, send)
+            .await;
+    }
+
+    async fn send(&self, calls: Vec<Call<Request, Outcome>>, after_failure: bool) -> bool {
+        if after_failure {
+            match self.raise_barrier().await {
+                Ok(version) => self.barrier_version.store(version, Ordering::Relaxed),
                 Err(error) => {
-                    fail(calls, &error);
-                    continue;
+                    calls.into_iter().for_each(|call| call.reply.send(Err(error.clone())));
+                    return false;
                 }
-            };
-            let groups = in_groups(calls, REQUESTS_PER_TXN, compete);
-            let txns = groups.into_iter().map(|calls| self.answer(calls, version));
-            let certain = join_all(txns).await.into_iter().all(|certain| certain);
-            self.barrier_version = certain.then_some(version);
+            }
         }
+        let version = self.barrier_version.load(Ordering::Relaxed);
+        let groups = in_groups(calls, REQUESTS_PER_TXN, compete);
+        let txns = groups.into_iter().map(|calls| self.answer(calls, version));
+        join_all(txns).await.into_iter().all(|certain| certain)
     }
 
     async fn raise_barrier(&self) -> Result<i64, EtcdError> {
@@ -138,7 +142,7 @@ impl Writer {
         replies.ok_or_else(|| EtcdError::Unavailable("the transaction was overtaken".to_owned()))
     }
 
-    fn write(&self, Request { verb, folder, key }: &Request) -> Option<TxnOp> {
+    fn write(&self, Request { verb, folder, key, .. }: &Request) -> Option<TxnOp> {
         match verb {
             Verb::Try => {
                 let empty = Compare::create_revision(&**folder, CompareOp::Equal, 0).with_prefix();
@@ -164,10 +168,6 @@ fn compete(one: &Request, other: &Request) -> bool {
         && (one.folder.starts_with(&*other.folder) || other.folder.starts_with(&*one.folder))
 }
 
-fn fail(calls: Vec<Call<Request, Outcome>>, error: &EtcdError) {
-    calls.into_iter().for_each(|call| call.reply.send(Err(error.clone())));
-}
-
 #[cfg(test)]
 mod tests {
     use baton_common::crew::Crew;
@@ -184,7 +184,12 @@ mod tests {
         let cluster =
             Cluster { etcd: server.client().await.unwrap(), root: String::new(), services };
         let writer = Writer::new(cluster, 0);
-        let request = |verb, key: &str| Request { verb, folder: "a/".into(), key: key.into() };
+        let request = |verb, key: &str| Request {
+            verb,
+            folder: "a/".into(),
+            key: key.into(),
+            follows_another: false,
+        };
         for key in ["a/holder", "a/waiter"] {
             writer.commit(&[&request(Verb::Join, key)], 0).await.unwrap();
         }

@@ -4,6 +4,7 @@
 //! A place reads the folder as it joins and then follows it through a watch, so it holds the lock
 //! as soon as it hears that the last key ahead of it has gone.
 
+mod flights;
 pub mod path;
 mod queue;
 mod session;
@@ -15,6 +16,7 @@ use async_trait::async_trait;
 use baton_common::batch::Call;
 use tokio::time::{Instant, sleep_until};
 
+pub use self::flights::fly;
 pub use self::queue::{Change, Queue, Rank};
 pub use self::session::{Link, Session, Sessions};
 use super::mailbox::Mailbox;

@@ -20,11 +20,11 @@ use tokio::time::Instant;
 use super::script::{Batch, Outcome, Request};
 use super::server::Shared;
 use crate::StoreError;
+use crate::store::pace::Pace;
 use crate::terms::request_timeout;
 
 /// Keeps a script to a few milliseconds, and its keys well within what Lua can unpack.
 const LARGEST_BATCH: usize = 1000;
-const MOST_IN_FLIGHT: usize = 8;
 /// So many requests are worth a script of their own, even on a server that is near.
 const WORTHWHILE_BATCH: usize = 8;
 /// A round trip longer than this is mostly spent on the way, or on the server's disk.
@@ -35,7 +35,7 @@ pub const LONGEST_LANE: usize = 1 << 20;
 #[derive(Default)]
 struct Lane {
     waiting: VecDeque<Call<Request, Outcome>>,
-    in_flight: usize,
+    pace: Pace,
     /// Whether something that waits must not overtake what is in flight.
     keep_order: bool,
     /// Whether a batch has failed since the barrier was last raised.
@@ -54,7 +54,6 @@ pub async fn run(server: Arc<Shared>, mut requests: Batches<Request, Outcome>) {
     let mut lanes = foldhash::HashMap::<u16, Lane>::default();
     let mut shortest = Shortest { ttl: Duration::MAX, seen: Instant::now() };
     let (mut flights, mut touched) = (FuturesUnordered::new(), Vec::new());
-    let mut quickest_trip = Duration::MAX;
     loop {
         tokio::select! {
             biased;
@@ -67,9 +66,8 @@ pub async fn run(server: Arc<Shared>, mut requests: Batches<Request, Outcome>) {
                 }
                 touched.dedup();
             }
-            Some((slot, barrier, trip, outcome)) = flights.next() => {
-                quickest_trip = quickest_trip.min(trip);
-                lanes.entry(slot).or_default().land(barrier, outcome);
+            Some((slot, barrier, sent, outcome)) = flights.next() => {
+                lanes.entry(slot).or_default().land(barrier, sent, outcome);
                 touched.push(slot);
             }
             else => return,
@@ -79,19 +77,11 @@ pub async fn run(server: Arc<Shared>, mut requests: Batches<Request, Outcome>) {
             // A cluster's client sends a request again without telling us, so there every batch
             // raises the barrier against its own copies.
             let barrier = lane.needs_barrier || server.link.is_cluster();
-            let is_far = quickest_trip > FAR;
-            while let Some(calls) = lane.take_off(barrier, is_far) {
-                let timeout = request_timeout(shortest.ttl);
+            // One at a time, since two that left together would come back together.
+            if let Some(calls) = lane.next_batch(barrier) {
+                let (sent, timeout) = (lane.pace.take_off(), request_timeout(shortest.ttl));
                 let batch = Batch { server: &server, slot, barrier, timeout };
-                flights.push(async move {
-                    let sent = Instant::now();
-                    let outcome = batch.answer(calls).await;
-                    (slot, barrier, sent.elapsed(), outcome)
-                });
-                // Two batches that left together would come back together.
-                if !is_far {
-                    break;
-                }
+                flights.push(async move { (slot, barrier, sent, batch.answer(calls).await) });
             }
         }
     }
@@ -108,28 +98,24 @@ impl Lane {
     }
 
     /// The next batch, if it may go now.
-    fn take_off(&mut self, barrier: bool, is_far: bool) -> Option<Vec<Call<Request, Outcome>>> {
-        let may_overlap = !barrier
-            && !self.keep_order
-            && self.in_flight < MOST_IN_FLIGHT
-            && (is_far || self.waiting.len() >= WORTHWHILE_BATCH);
-        if self.waiting.is_empty() || (self.in_flight > 0 && !may_overlap) {
+    fn next_batch(&mut self, barrier: bool) -> Option<Vec<Call<Request, Outcome>>> {
+        let (is_far, mut size) = (self.pace.is_farther_than(FAR), self.waiting.len());
+        let may_overlap = || !barrier && !self.keep_order && (is_far || size >= WORTHWHILE_BATCH);
+        if size == 0 || !(self.pace.is_idle() || (may_overlap() && self.pace.has_room())) {
             return None;
         }
-        let mut size = self.waiting.len();
-        if !is_far && self.in_flight == 0 && size >= 3 * WORTHWHILE_BATCH {
+        if !is_far && self.pace.is_idle() && may_overlap() && size >= 3 * WORTHWHILE_BATCH {
             size /= 2;
         }
         let calls = self.waiting.drain(..size.min(LARGEST_BATCH)).collect();
-        self.in_flight += 1;
         self.keep_order &= !self.waiting.is_empty();
         Some(calls)
     }
 
     /// A failure is also the answer to all that waited behind it, so that a server which hangs
     /// gathers no backlog. Those who still care ask again.
-    fn land(&mut self, barrier: bool, outcome: Result<(), StoreError>) {
-        self.in_flight -= 1;
+    fn land(&mut self, barrier: bool, sent: Instant, outcome: Result<(), StoreError>) {
+        self.pace.land(sent, outcome.is_ok());
         self.needs_barrier = outcome.is_err() || (self.needs_barrier && !barrier);
         if let Err(cause) = outcome {
             self.waiting.drain(..).for_each(|call| call.reply.send(Err(cause.clone())));
@@ -154,25 +140,28 @@ mod tests {
     use super::*;
 
     /// The sizes of the batches that leave as groups of requests arrive, and none comes back.
-    async fn batches(arrivals: &[usize], is_far: bool, follows_another: bool) -> Vec<usize> {
-        let (mut lane, (sender, mut queue)) = (Lane::default(), batch::queue(LARGEST_BATCH));
+    async fn batches(arrivals: &[usize], trip: Duration, follows_another: bool) -> Vec<usize> {
+        let mut lane = Lane { pace: Pace::with_trip(trip), ..Lane::default() };
+        let (sender, mut queue) = batch::queue(LARGEST_BATCH);
         let (name, ttl) = ("a".into(), Duration::MAX);
         let request = Request { verb: Verb::Join, name, place: 0, ttl, follows_another };
         let mut sizes = Vec::new();
         for &count in arrivals {
             (0..count).for_each(|_| assert!(sender.try_send(request.clone()).is_ok()));
             queue.next(count).await.unwrap().into_iter().for_each(|call| lane.add(call));
-            sizes.extend(lane.take_off(false, is_far).map(|calls| calls.len()));
+            if let Some(calls) = lane.next_batch(false) {
+                lane.pace.take_off();
+                sizes.push(calls.len());
+            }
         }
         sizes
     }
 
-    #[tokio::test]
+    #[tokio::test(start_paused = true)]
     async fn requests_gather_for_a_near_server_but_not_for_a_far_one_and_keep_their_order() {
-        assert_eq!(batches(&[1, 1, 7], false, false).await, [1, 8]);
-        assert_eq!(batches(&[64], false, false).await, [32]);
-        assert_eq!(batches(&[64, 1, 1], true, false).await, [64, 1, 1]);
-        assert_eq!(batches(&[1; 20], true, false).await, [1; MOST_IN_FLIGHT]);
-        assert_eq!(batches(&[1, 1, 64], true, true).await, [1]);
+        assert_eq!(batches(&[1, 1, 7], FAR / 2, false).await, [1, 8]);
+        assert_eq!(batches(&[64], FAR / 2, false).await, [32]);
+        assert_eq!(batches(&[64, 1, 1], 2 * FAR, false).await, [64, 1, 1]);
+        assert_eq!(batches(&[1, 1, 64], 2 * FAR, true).await, [1]);
     }
 }

@@ -9,6 +9,7 @@
 
 mod votes;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -133,8 +134,11 @@ impl RedlockPlace {
     }
 
     async fn acquire(&mut self, lease: Lease) -> Result<Standing, StoreError> {
-        let announced = std::mem::take(&mut self.announced).into_iter().max();
-        if let Some(token) = announced {
+        // A server announces its grant again when someone starts or stops waiting.
+        let announced = BTreeSet::from_iter(std::mem::take(&mut self.announced));
+        if let Some(&token) = announced.last()
+            && announced.len() >= majority(self.servers.len())
+        {
             // The announcements have told us the token, so both rounds can go at once.
             let claim = self.vote(self.claim.verb, |theirs, _| theirs <= token);
             let (votes, stored) = tokio::try_join!(biased; claim, self.store_token(token))?;
@@ -152,7 +156,7 @@ impl RedlockPlace {
         }
         // A vote ends at a majority of noes, so it may not have heard from a server that we hold.
         let now = Instant::now();
-        if votes.ayes > 0 || announced.is_some() {
+        if votes.ayes > 0 || !announced.is_empty() {
             let patience = Duration::from_millis(rand::random_range(SPLIT_VOTE_MS));
             self.yield_at.get_or_insert(now + patience);
         }

@@ -14,7 +14,7 @@ use zookeeper_client::{
 };
 
 use super::{latest_children, or_empty};
-use crate::store::ordered::in_groups;
+use crate::store::ordered::{fly, in_groups};
 
 /// So many of the longest paths still fit in the megabyte that ZooKeeper takes.
 const REQUESTS_PER_MULTI: usize = 64;
@@ -59,14 +59,21 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub async fn run(self, mut requests: Batches<Request, Outcome>) {
-        while let Some(calls) = requests.next(REQUESTS_PER_MULTI * MULTIS_IN_FLIGHT).await {
-            let groups = in_groups(calls, REQUESTS_PER_MULTI, compete);
-            join_all(groups.into_iter().map(|calls| self.answer(calls))).await;
-        }
+    pub async fn run(self, requests: Batches<Request, Outcome>) {
+        // A search must wait for the create that it is in doubt about.
+        let is_search = |request: &Request| matches!(request.step, Step::Find(_));
+        let send = |calls, _after_failure| self.send(calls);
+        fly(requests, REQUESTS_PER_MULTI * MULTIS_IN_FLIGHT, is_search, send).await;
     }
 
-    async fn answer(&self, calls: Vec<Call<Request, Outcome>>) {
+    async fn send(&self, calls: Vec<Call<Request, Outcome>>) -> bool {
+        let groups = in_groups(calls, REQUESTS_PER_MULTI, compete);
+        let multis = groups.into_iter().map(|calls| self.answer(calls));
+        join_all(multis).await.into_iter().all(|went_well| went_well)
+    }
+
+    /// Answers every call, and says whether all succeeded.
+    async fn answer(&self, calls: Vec<Call<Request, Outcome>>) -> bool {
         self.round_trips.inc();
         let (requests, replies): (Vec<_>, Vec<_>) =
             calls.into_iter().map(|call| (call.request, call.reply)).unzip();
@@ -76,7 +83,9 @@ impl Writer {
             Ok(None) => join_all(requests.iter().map(|request| self.alone(request))).await,
             Err(error) => requests.iter().map(|_| Err(error.clone())).collect(),
         };
+        let went_well = outcomes.iter().all(Result::is_ok);
         replies.into_iter().zip(outcomes).for_each(|(reply, outcome)| reply.send(outcome));
+        went_well
     }
 
     /// `None` if they cannot go together or one was refused, so that none applied.
