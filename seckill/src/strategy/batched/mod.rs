@@ -20,7 +20,8 @@ use super::shop::Seat;
 use crate::error::Error;
 use crate::purchase::{Answer, Purchase};
 
-type Buyer = (Purchase, Seat);
+/// Boxed, since even an idle item's queue has room for 32.
+type Buyer = Box<(Purchase, Seat)>;
 
 /// The queue of each item that has a seller.
 #[derive(Default)]
@@ -37,7 +38,7 @@ pub async fn buy(shop: &Arc<Shop>, item: &str, purchase: Purchase, seat: Seat) -
             None => queues.entry(item.to_owned()).or_insert(hire_seller(shop, item)),
         };
         // A queue has room for every seat.
-        queue.try_send((purchase, seat)).map_err(|_| Error::out_of_time())?
+        queue.try_send(Box::new((purchase, seat))).map_err(|_| Error::out_of_time())?
     };
     ticket.await.map_err(|stopped| Error::InDoubt(stopped.to_string()))?
 }

@@ -16,9 +16,10 @@ use crate::rules::{View, decide};
 use crate::store::{Commit, Condition, ItemKeys};
 use crate::strategy::{Shop, lock_name};
 
-/// How long an idle seller keeps a lock that nobody else wants.
-const LINGER: Duration = Duration::from_secs(2);
-/// With more sellers than this, none lingers. Each takes some 10 kB.
+/// How long an idle seller keeps a lock that nobody else wants. At the default TTL, that is just
+/// short of a renewal.
+const LINGER: Duration = Duration::from_millis(1600);
+/// With more sellers than this, none lingers, which bounds their memory.
 const MOST_LINGERING: usize = 20_000;
 
 type Queued = Call<Buyer, Answer>;
@@ -55,11 +56,12 @@ impl Seller {
             let Some(deadline) = calls.last().map(|call| call.request.1.deadline) else { continue };
             let (purchases, callers): (Vec<_>, Vec<_>) = calls
                 .into_iter()
-                .map(|Call { request: (purchase, seat), reply }| (purchase, (reply, seat)))
+                .map(|Call { request, reply }| (request.0, (reply, request.1)))
                 .unzip();
             self.shop.metrics.batch_size.observe(purchases.len() as f64);
 
-            let outcomes = self.sell(&purchases, deadline).await;
+            // Boxed, or every idle seller would carry the state of a sale.
+            let outcomes = Box::pin(self.sell(&purchases, deadline)).await;
             if !self.selling {
                 self.turn.give_up();
             }
