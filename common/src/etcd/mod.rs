@@ -100,7 +100,15 @@ impl Etcd {
         let (mut listing, mut keys) = (Listing::default(), FIRST_PAGE_KEYS);
         loop {
             let options = GetOptions::new().with_range(end.clone()).with_limit(keys as i64);
-            let mut page = self.get(from, options.with_revision(listing.revision)).await?;
+            let mut page =
+                match self.get(from.clone(), options.with_revision(listing.revision)).await {
+                    // Later values may be far larger than those that sized this page.
+                    Err(_) if keys > FIRST_PAGE_KEYS => {
+                        keys = FIRST_PAGE_KEYS;
+                        continue;
+                    }
+                    page => page?,
+                };
             if listing.revision == 0 {
                 listing.revision = page.header().map_or(0, |header| header.revision());
             }

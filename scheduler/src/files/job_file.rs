@@ -9,6 +9,8 @@ use super::check_count;
 use crate::{Error, Job, Result};
 
 const LARGEST_TABLE: usize = 1 << 20;
+const TOO_LARGE: &str = "the table is over 1 MiB, or leaves a string open. \
+    A `job = [...]` array is one table: write each job under [[job]]";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -24,8 +26,7 @@ pub(crate) fn parse_toml(text: &str) -> Result<Vec<Job>> {
             let line = 1 + text.bytes().take(start + offset).filter(|byte| *byte == b'\n').count();
             Error::Invalid(format!("line {line}: {why}"))
         };
-        let length = table_length(&text.as_bytes()[start..])
-            .ok_or_else(|| fault(0, "the table is over 1 MiB, or leaves a string open"))?;
+        let length = table_length(&text.as_bytes()[start..]).ok_or_else(|| fault(0, TOO_LARGE))?;
         let file: File = toml::from_str(&text[start..start + length])
             .map_err(|error| fault(error.span().unwrap_or_default().start, error.message()))?;
         jobs.extend(file.job);

@@ -52,6 +52,9 @@ pub(crate) struct Progress {
     /// Where the next record goes. History is a ring, so writing it also prunes it.
     pub slot: u32,
     pub slots_used: u32,
+    /// Whether a shorter history made the ring wrap early, and it has yet to come round again.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub wrapped_early: bool,
 }
 
 /// An attempt that will be made.
@@ -107,9 +110,9 @@ impl Progress {
     /// The slots that hold the last `count` runs, or `None` if the whole history is as good.
     pub fn latest_slots(&self, count: usize, definition: &Definition) -> Option<Vec<u32>> {
         // Runs are recorded as they end, so those that were open together may be in any order.
-        let (wanted, used) = (count.saturating_add(MOST_OPEN), self.slots_used);
-        // A ring that was shortened is out of order until it has come round.
-        (wanted < used as usize && used <= definition.job.history)
+        let out_of_order = MOST_OPEN * (1 + definition.job.retries as usize);
+        let (wanted, used) = (count.saturating_add(out_of_order), self.slots_used);
+        (wanted < used as usize && !self.wrapped_early)
             .then(|| (0..self.slot).rev().chain((self.slot..used).rev()).take(wanted).collect())
     }
 

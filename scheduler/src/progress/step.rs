@@ -145,6 +145,9 @@ impl<'a> Step<'a> {
     fn record(&mut self, run: Run) {
         let (history, progress) = (self.definition.job.history, &mut self.progress);
         let slot = if progress.slot < history { progress.slot } else { 0 };
+        if slot == 0 {
+            progress.wrapped_early = progress.slot < progress.slots_used;
+        }
         progress.slot = slot + 1;
         progress.slots_used = progress.slots_used.max(progress.slot);
         if progress.slot == history && progress.slots_used > history {

@@ -221,3 +221,21 @@ fn every_occurrence_is_accounted_for_once_whatever_happens() {
         assert!(covered.eq(due), "seed {seed}");
     }
 }
+
+#[test]
+fn a_history_that_wrapped_early_is_read_whole_until_it_has_come_round() {
+    let mut world = World::new(|job| job.history = 300);
+    let mut second = 0;
+    let mut end_is_known_after = |history, runs| {
+        world.definition.job.history = history;
+        for _ in 0..runs {
+            second += 10;
+            world.at(second).ends(second, Succeeded);
+        }
+        world.progress.latest_slots(1, &world.definition).is_some()
+    };
+    assert!(end_is_known_after(300, 500));
+    assert!(!end_is_known_after(150, 10));
+    assert!(!end_is_known_after(300, 10));
+    assert!(end_is_known_after(300, 300));
+}

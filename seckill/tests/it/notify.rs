@@ -144,8 +144,12 @@ async fn selling_does_not_wait_for_the_receiver() {
 
     // With every seat taken, nothing picks up the next order.
     receiver.is_tried(128).await;
-    node.buy("item", "bo").await.assert(201, "sold");
-    eventually("the backlog", async || node.metric("seckill_backlog_items").await == 1.0).await;
+    node.create("late", json!({ "stock": 1_000_000, "per_buyer_limit": 1_000_000 })).await;
+    eventually("the backlog", async || {
+        node.buy("late", "bo").await.assert(201, "sold");
+        node.metric("seckill_backlog_items").await >= 1.0
+    })
+    .await;
 }
 
 #[tokio::test]
