@@ -110,7 +110,7 @@ impl Progress {
     /// The slots that hold the last `count` runs, or `None` if the whole history is as good.
     pub fn latest_slots(&self, count: usize, definition: &Definition) -> Option<Vec<u32>> {
         // Runs are recorded as they end, so those that were open together may be in any order.
-        let out_of_order = MOST_OPEN * (1 + definition.job.retries as usize);
+        let out_of_order = MOST_OPEN * (1 + definition.job.retries.max(1) as usize);
         let (wanted, used) = (count.saturating_add(out_of_order), self.slots_used);
         (wanted < used as usize && !self.wrapped_early)
             .then(|| (0..self.slot).rev().chain((self.slot..used).rev()).take(wanted).collect())

@@ -56,10 +56,10 @@ async fn a_function_that_errs_panics_or_hangs_fails_only_its_own_run() {
 async fn the_latest_runs_of_a_long_history_are_its_end_wherever_the_ring_has_got_to() {
     let rig = Rig::start().await;
     embed(&rig, Functions::new().with("f", async |_| std::io::Result::Ok(()))).await;
-    rig.add(Job { history: 110, ..calling("job", "f") }).await;
+    rig.add(Job { history: 210, ..calling("job", "f") }).await;
     for _ in 0..5 {
         let mut last = jiff::Timestamp::MIN;
-        for _ in 0..28 {
+        for _ in 0..54 {
             last = rig.client.trigger("job").await.unwrap();
         }
         rig.client.wait_for("job", last).await.unwrap();

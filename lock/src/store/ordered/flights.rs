@@ -34,6 +34,8 @@ pub async fn fly<Request, Outcome, F: Future<Output = bool>>(
             else => return,
         }
         requests.fill(&mut next, most);
+        // A batch with nothing to send would pass for a very quick round trip.
+        next.retain(|call| !call.reply.caller_has_gone());
         let may_overlap = || {
             let keeps_order = has_failed || next.iter().any(|call| follows_another(&call.request));
             pace.is_farther_than(FAR) && pace.has_room() && !keeps_order
@@ -68,10 +70,13 @@ mod tests {
             }
         };
         let ask = async move {
+            let mut tickets = Vec::new();
             for &(at, request) in requests {
                 tokio::time::sleep_until(start + Duration::from_millis(at)).await;
-                assert!(sender.try_send(request).is_ok());
+                tickets.push(sender.try_send(request).unwrap());
             }
+            drop(sender);
+            tickets
         };
         tokio::join!(fly(batches, 8, |request| *request == "follows", send), ask);
         log.into_inner()
