@@ -101,11 +101,6 @@ impl<Req, Reply> Batches<Req, Reply> {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
-
-    /// Refuses new requests. Those already queued can still be taken.
-    pub fn close(&mut self) {
-        self.0.close();
-    }
 }
 
 impl<Req, Reply> Call<Req, Reply> {

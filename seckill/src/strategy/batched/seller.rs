@@ -97,10 +97,10 @@ impl Seller {
             let held = (shop.fence(self.turn.take(deadline).await?), Condition::SameVersion);
             shop.work().await;
             let commit = shop.commit(item, (&view, &decision), held, deadline);
-            // Early release, as databases do for group commit: the lock follows the commit out and
-            // need not wait for its sync. If it overtakes, some commit is refused and made again.
             let is_shared = self.left_at.is_some_and(|ours| ours != view.item.version);
             let is_quiet = purchases.len() == 1 && self.queue.is_empty();
+            // Early release, as databases do for group commit: the lock follows the commit out and
+            // need not wait for its sync. If it overtakes, some commit is refused and made again.
             let hand_on = async {
                 if first_try && is_shared && is_quiet {
                     self.turn.give_up(); // Its next buyer is likely to come to another node.
