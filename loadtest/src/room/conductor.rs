@@ -153,7 +153,7 @@ async fn pause_holder(session: &Session, board: &Board) {
     };
     let play = async {
         let holder = tokio::select! {
-            holder = forced::freeze_a_holder(&session.sale.stack) => holder?,
+            holder = forced::freeze_a_holder(&session.sale.stack, forced::WORK) => holder?,
             () = sold_out() => return Err(Error::setup("it sold out first, so try again")),
         };
         session.jobs.stack.inject(Fault::Pause, holder).await?;
