@@ -17,7 +17,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::time::Instant;
 
-use super::script::{Batch, Outcome, Request};
+use super::script::{Batch, Outcome, Request, Verb};
 use super::server::Shared;
 use crate::StoreError;
 use crate::store::pace::Pace;
@@ -113,12 +113,19 @@ impl Lane {
     }
 
     /// A failure is also the answer to all that waited behind it, so that a server which hangs
-    /// gathers no backlog. Those who still care ask again.
+    /// gathers no backlog. Those who still care ask again. One batch of leaves stays: Redlock does
+    /// not ask again once a majority has answered, and the batch that failed may yet take the lock.
     fn land(&mut self, barrier: bool, sent: Instant, outcome: Result<(), StoreError>) {
         self.pace.land(sent, outcome.is_ok());
         self.needs_barrier = outcome.is_err() || (self.needs_barrier && !barrier);
         if let Err(cause) = outcome {
-            self.waiting.drain(..).for_each(|call| call.reply.send(Err(cause.clone())));
+            for call in std::mem::take(&mut self.waiting) {
+                if matches!(call.request.verb, Verb::Leave) && self.waiting.len() < LARGEST_BATCH {
+                    self.waiting.push_back(call);
+                } else {
+                    call.reply.send(Err(cause.clone()));
+                }
+            }
         }
     }
 }
@@ -136,7 +143,6 @@ impl Shortest {
 mod tests {
     use baton_common::batch;
 
-    use super::super::Verb;
     use super::*;
 
     /// The sizes of the batches that leave as groups of requests arrive, and none comes back.
@@ -163,5 +169,20 @@ mod tests {
         assert_eq!(batches(&[64], FAR / 2, false).await, [32]);
         assert_eq!(batches(&[64, 1, 1], 2 * FAR, false).await, [64, 1, 1]);
         assert_eq!(batches(&[1, 1, 64], 2 * FAR, true).await, [1]);
+    }
+
+    #[tokio::test]
+    async fn a_leave_outlives_the_failure_of_the_batch_before_it() {
+        let (mut lane, (sender, mut queue)) = (Lane::default(), batch::queue(2));
+        let (name, ttl) = ("a".into(), Duration::MAX);
+        let join = Request { verb: Verb::Join, name, place: 0, ttl, follows_another: true };
+        let leave = Request { verb: Verb::Leave, ..join.clone() };
+        let [joined, _left] = [join, leave].map(|request| sender.try_send(request).ok().unwrap());
+        let sent = lane.pace.take_off();
+        queue.next(2).await.unwrap().into_iter().for_each(|call| lane.add(call));
+        lane.land(false, sent, Err(StoreError::silent()));
+        assert!(joined.await.unwrap().is_err());
+        let next = lane.next_batch(lane.needs_barrier).unwrap();
+        assert!(matches!(&next[..], [Call { request: Request { verb: Verb::Leave, .. }, .. }]));
     }
 }
