@@ -59,6 +59,8 @@ async fn play(strategy: Strategy, options: Options, work: Duration) -> Result<(S
             was_caught.store(true, Ordering::Relaxed);
             sold_out(stack, (holder + 1) % config.options.nodes).await?;
             stack.heal().await?;
+            // The first answers are the backlog, which does not show that work has resumed.
+            sleep(config.options.ttl).await;
             let answered = stack.answers();
             while stack.answers() < answered + 25 {
                 sleep(POLL).await;
