@@ -34,7 +34,8 @@ pub async fn fly<Request, Outcome, F: Future<Output = bool>>(
             else => return,
         }
         requests.fill(&mut next, most);
-        // A batch with nothing to send would pass for a very quick round trip.
+        // A place has one live call, so no batch touches a key twice. Nor is an empty one sent,
+        // which would pass for a very quick round trip.
         next.retain(|call| !call.reply.caller_has_gone());
         let may_overlap = || {
             let keeps_order = has_failed || next.iter().any(|call| follows_another(&call.request));

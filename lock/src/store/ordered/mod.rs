@@ -181,15 +181,14 @@ impl<C: Contender> Place for OrderedPlace<C> {
 /// Splits a batch into what one write to the store can carry.
 ///
 /// Keys that are put together get one token, so two that `compete` for a lock, as two spellings of
-/// one name do, go apart. Abandoned calls are left out: a place has one live call, so no key is
-/// touched twice.
+/// one name do, go apart.
 pub fn in_groups<R, O>(
     calls: Vec<Call<R, O>>,
     largest: usize,
     compete: impl Fn(&R, &R) -> bool,
 ) -> Vec<Vec<Call<R, O>>> {
     let mut groups: Vec<Vec<Call<R, O>>> = Vec::new();
-    for call in calls.into_iter().filter(|call| !call.reply.caller_has_gone()) {
+    for call in calls {
         let competes = |other: &Call<R, O>| compete(&other.request, &call.request);
         match groups.last_mut() {
             Some(group) if group.len() < largest && !group.iter().any(competes) => group.push(call),
