@@ -20,7 +20,6 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{mpsc, oneshot};
 
 /// A queue of at most `capacity` requests, and the worker's end of it.
@@ -47,12 +46,9 @@ pub struct Responder<Reply>(oneshot::Sender<Reply>);
 /// Resolves to the answer. Dropping it does not withdraw the request.
 pub struct Ticket<Reply>(oneshot::Receiver<Reply>);
 
-/// Why a request was not queued. It is handed back, and certainly had no effect.
+/// The queue is full or closed, so the request certainly had no effect.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Refused<Req> {
-    Full(Req),
-    Closed(Req),
-}
+pub struct Refused;
 
 /// The worker ended without answering, so the request may or may not have had its effect.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -61,13 +57,9 @@ pub struct Unanswered;
 
 impl<Req, Reply> Sender<Req, Reply> {
     /// Queues a request, or refuses it at once.
-    pub fn try_send(&self, request: Req) -> Result<Ticket<Reply>, Refused<Req>> {
+    pub fn try_send(&self, request: Req) -> Result<Ticket<Reply>, Refused> {
         let (call, ticket) = Call::new(request);
-        match self.0.try_send(call) {
-            Ok(()) => Ok(ticket),
-            Err(TrySendError::Full(call)) => Err(Refused::Full(call.request)),
-            Err(TrySendError::Closed(call)) => Err(Refused::Closed(call.request)),
-        }
+        self.0.try_send(call).map(|()| ticket).map_err(|_| Refused)
     }
 
     /// Waits for room in the queue, and then for the answer.
@@ -104,6 +96,11 @@ impl<Req, Reply> Batches<Req, Reply> {
 }
 
 impl<Req, Reply> Call<Req, Reply> {
+    /// A worker's own request, whose answer nobody awaits.
+    pub fn unheard(request: Req) -> Self {
+        Self::new(request).0
+    }
+
     fn new(request: Req) -> (Self, Ticket<Reply>) {
         let (responder, ticket) = oneshot::channel();
         (Self { request, reply: Responder(responder) }, Ticket(ticket))
@@ -146,12 +143,12 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_refused_request_is_handed_back_and_a_dropped_one_is_reported() {
+    async fn a_full_or_closed_queue_refuses_and_a_dropped_request_is_reported() {
         let (sender, batches) = queue::<u8, ()>(1);
         let queued = sender.try_send(1).unwrap();
-        assert_eq!(sender.try_send(2).err(), Some(Refused::Full(2)));
+        assert_eq!(sender.try_send(2).err(), Some(Refused));
         drop(batches);
-        assert_eq!(sender.try_send(3).err(), Some(Refused::Closed(3)));
+        assert_eq!(sender.try_send(3).err(), Some(Refused));
         assert_eq!(queued.await, Err(Unanswered));
     }
 }

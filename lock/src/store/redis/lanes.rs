@@ -17,7 +17,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::time::Instant;
 
-use super::script::{Batch, Outcome, Request, Verb};
+use super::script::{Batch, Failure, Outcome, Request, Verb};
 use super::server::Shared;
 use crate::StoreError;
 use crate::store::pace::Pace;
@@ -113,18 +113,16 @@ impl Lane {
     }
 
     /// A failure is also the answer to all that waited behind it, so that a server which hangs
-    /// gathers no backlog. Those who still care ask again. One batch of leaves stays: Redlock does
-    /// not ask again once a majority has answered, and the batch that failed may yet take the lock.
-    fn land(&mut self, barrier: bool, sent: Instant, outcome: Result<(), StoreError>) {
+    /// gathers no backlog. Those who still care ask again. Redlock does not once a majority has let
+    /// go, so a batch of leaves gets one more try: this server would stay locked for a whole TTL.
+    fn land(&mut self, barrier: bool, sent: Instant, outcome: Result<(), Failure>) {
         self.pace.land(sent, outcome.is_ok());
         self.needs_barrier = outcome.is_err() || (self.needs_barrier && !barrier);
-        if let Err(cause) = outcome {
-            for call in std::mem::take(&mut self.waiting) {
-                if matches!(call.request.verb, Verb::Leave) && self.waiting.len() < LARGEST_BATCH {
-                    self.waiting.push_back(call);
-                } else {
-                    call.reply.send(Err(cause.clone()));
-                }
+        let Err(Failure { cause, calls }) = outcome else { return };
+        for Call { request, reply } in calls.into_iter().chain(std::mem::take(&mut self.waiting)) {
+            reply.send(Err(cause.clone()));
+            if matches!(request.verb, Verb::Leave) && self.waiting.len() < LARGEST_BATCH {
+                self.add(Call::unheard(Request { verb: Verb::LeaveAgain, ..request }));
             }
         }
     }
@@ -172,17 +170,26 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_leave_outlives_the_failure_of_the_batch_before_it() {
-        let (mut lane, (sender, mut queue)) = (Lane::default(), batch::queue(2));
+    async fn a_failure_answers_everyone_and_only_leaves_get_one_more_try() {
+        let (mut lane, (sender, mut queue)) = (Lane::default(), batch::queue(3));
         let (name, ttl) = ("a".into(), Duration::MAX);
         let join = Request { verb: Verb::Join, name, place: 0, ttl, follows_another: true };
         let leave = Request { verb: Verb::Leave, ..join.clone() };
-        let [joined, _left] = [join, leave].map(|request| sender.try_send(request).ok().unwrap());
-        let sent = lane.pace.take_off();
+        let tickets = [leave.clone(), join, leave].map(|it| sender.try_send(it).ok().unwrap());
+        let fail = |lane: &mut Lane, calls| {
+            let sent = lane.pace.take_off();
+            lane.land(false, sent, Err(Failure { cause: StoreError::silent(), calls }));
+            lane.next_batch(lane.needs_barrier)
+        };
+        let in_flight = queue.next(1).await.unwrap();
         queue.next(2).await.unwrap().into_iter().for_each(|call| lane.add(call));
-        lane.land(false, sent, Err(StoreError::silent()));
-        assert!(joined.await.unwrap().is_err());
-        let next = lane.next_batch(lane.needs_barrier).unwrap();
-        assert!(matches!(&next[..], [Call { request: Request { verb: Verb::Leave, .. }, .. }]));
+
+        let again = fail(&mut lane, in_flight).unwrap();
+        let verbs: Vec<_> = again.iter().map(|call| call.request.verb).collect();
+        assert!(matches!(verbs[..], [Verb::LeaveAgain, Verb::LeaveAgain]));
+        assert!(fail(&mut lane, again).is_none());
+        for ticket in tickets {
+            assert!(ticket.await.unwrap().is_err());
+        }
     }
 }

@@ -17,7 +17,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use async_trait::async_trait;
-
 use tokio::time::Instant;
 
 pub use self::link::Link;
@@ -67,16 +66,9 @@ impl Redis {
 impl Store for Redis {
     fn place(&self, name: &Arc<str>, terms: Terms) -> Box<dyn Place> {
         let place = self.places.fetch_add(1, Ordering::Relaxed);
-        let verb = if terms.waits { Verb::Join } else { Verb::Try };
         Box::new(RedisPlace {
             server: Arc::clone(&self.server),
-            claim: Request {
-                verb,
-                name: Arc::clone(name),
-                place,
-                ttl: terms.ttl,
-                follows_another: false,
-            },
+            claim: Request::first(name, place, terms),
             mailbox: self.post.open(place),
             issuer: Arc::clone(&self.issuer),
             lease: None,

@@ -1,5 +1,6 @@
 //! The Rust side of the lock script: what goes in, and what comes back.
 
+use std::iter::zip;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -11,6 +12,7 @@ use redis::{Cmd, RedisResult, ServerErrorKind};
 use super::link::Lua;
 use super::server::Shared;
 use crate::StoreError;
+use crate::terms::Terms;
 
 static LOCKS: LazyLock<Lua> =
     LazyLock::new(|| Lua::new(concat!(include_str!("plain.lua"), include_str!("queued.lua"))));
@@ -33,6 +35,8 @@ pub enum Verb {
     Join,
     Renew,
     Leave,
+    /// A `Leave` that failed, on its last try.
+    LeaveAgain,
     Raise(u64),
 }
 
@@ -52,6 +56,12 @@ pub enum Reply {
 
 pub type Outcome = Result<Reply, StoreError>;
 
+/// A batch that the server may or may not have applied. Its calls have yet to be answered.
+pub struct Failure {
+    pub cause: StoreError,
+    pub calls: Vec<Call<Request, Outcome>>,
+}
+
 /// How to send requests for names in one hash slot.
 pub struct Batch<'a> {
     pub server: &'a Shared,
@@ -61,19 +71,17 @@ pub struct Batch<'a> {
 }
 
 impl Batch<'_> {
-    /// Answers every call. It fails if what the server did is in doubt.
-    pub async fn answer(self, calls: Vec<Call<Request, Outcome>>) -> Result<(), StoreError> {
-        let replies = match self.send(&calls).await {
+    pub async fn answer(self, calls: Vec<Call<Request, Outcome>>) -> Result<(), Failure> {
+        let outcomes = match self.send(&calls).await {
             Err(error) if is_forbidden(&error) => Box::pin(self.send_singly(&calls)).await,
-            replies => replies,
+            outcomes => outcomes,
         };
-        let replies = replies.map_err(StoreError::new);
-        self.server.is_failing.store(replies.is_err(), Ordering::Relaxed);
-        for (index, call) in calls.into_iter().enumerate() {
-            call.reply
-                .send(replies.as_ref().map_err(Clone::clone).and_then(|all| all[index].clone()));
+        self.server.is_failing.store(outcomes.is_err(), Ordering::Relaxed);
+        match outcomes {
+            Ok(outcomes) => zip(calls, outcomes).for_each(|(call, it)| call.reply.send(it)),
+            Err(error) => return Err(Failure { cause: StoreError::new(error), calls }),
         }
-        replies.map(drop)
+        Ok(())
     }
 
     /// One name that this user may not touch must not fail the others.
@@ -140,6 +148,12 @@ pub fn key_prefix(slot: u16) -> String {
 }
 
 impl Request {
+    /// What a new place asks first.
+    pub fn first(name: &Arc<str>, place: u64, terms: Terms) -> Self {
+        let verb = if terms.waits { Verb::Join } else { Verb::Try };
+        Self { verb, name: Arc::clone(name), place, ttl: terms.ttl, follows_another: false }
+    }
+
     /// The verb's letter, and its argument.
     fn encoded(&self) -> (u8, u64) {
         let ttl_ms = self.ttl.as_millis() as u64;
@@ -147,7 +161,7 @@ impl Request {
             Verb::Try => (b't', ttl_ms),
             Verb::Join => (b'j', ttl_ms),
             Verb::Renew => (b'n', ttl_ms),
-            Verb::Leave => (b'l', 0),
+            Verb::Leave | Verb::LeaveAgain => (b'l', 0),
             Verb::Raise(token) => (b'r', token),
         }
     }
