@@ -49,6 +49,37 @@ async fn a_redlock_does_not_wait_for_a_server_that_hangs() {
 }
 
 #[tokio::test]
+async fn a_redlock_release_reaches_a_server_whose_connection_hung() {
+    let ([one, two, last], _) = redlock().await;
+    let proxy = Proxy::start(last.addr()).await.unwrap();
+    let url = format!("redlock://{},{},{}", one.addr(), two.addr(), proxy.addr());
+    let locks = connect(&url).await.unwrap().with_ttl(LONG_TTL);
+    let is_held = async || last.query::<bool>(&["EXISTS", "a"]).await.unwrap();
+    let guard = locks.lock("a").await.unwrap();
+    eventually("the lock is on the last server", is_held).await;
+    // A batch's verbs are one argument, and `l` is a leave.
+    proxy.hold_from("l\r\n");
+    guard.release().await.unwrap();
+    eventually("the lock has left the last server", async || !is_held().await).await;
+    assert!(proxy.traffic().held > 0);
+}
+
+#[tokio::test]
+async fn redlock_reports_the_waiters_that_a_majority_has_whichever_server_answers_first() {
+    let ([one, two, quick], _) = redlock().await;
+    let proxies = tokio::try_join!(Proxy::start(one.addr()), Proxy::start(two.addr())).unwrap();
+    let url = format!("redlock://{},{},{}", proxies.0.addr(), proxies.1.addr(), quick.addr());
+    let client = async |url: &str| connect(url).await.unwrap().with_ttl(LONG_TTL);
+    let (redlock, on_quick) = (client(&url).await, client(&quick.url()).await);
+    let _guard = redlock.lock("a").await.unwrap();
+    eventually("it is held there", async || on_quick.inspect("a").await.unwrap().holder).await;
+    let _waiter = queue_up("a", &on_quick, &on_quick).await;
+    proxies.0.delay(Duration::from_millis(20));
+    proxies.1.delay(Duration::from_millis(40));
+    assert_eq!(redlock.inspect("a").await.unwrap().waiters, 0);
+}
+
+#[tokio::test]
 async fn redlock_tokens_rise_when_the_majority_changes_and_one_counter_was_far_ahead() {
     let (servers, url) = redlock().await;
     let far_ahead = 1u64 << 52;

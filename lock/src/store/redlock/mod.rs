@@ -20,7 +20,7 @@ use baton_common::url::{StoreKind, StoreUrl};
 use futures_util::FutureExt;
 use tokio::time::{Instant, timeout};
 
-use self::votes::{Votes, from_majority, majority};
+use self::votes::{Votes, agreed, from_majority, majority};
 use super::mailbox::{Mailbox, PostOffice};
 use super::redis::{Link, Post, Reply, Request, Server, Verb};
 use super::{Grant, News, Origin, Place, Services, Standing, Status, Store, random_id};
@@ -75,17 +75,10 @@ impl Redlock {
 impl Store for Redlock {
     fn place(&self, name: &Arc<str>, terms: Terms) -> Box<dyn Place> {
         let place = self.places.fetch_add(1, Ordering::Relaxed);
-        let verb = if terms.waits { Verb::Join } else { Verb::Try };
         Box::new(RedlockPlace {
             servers: Arc::clone(&self.servers),
             // Each round goes ahead without the slowest server's answer to the last.
-            claim: Request {
-                verb,
-                name: Arc::clone(name),
-                place,
-                ttl: terms.ttl,
-                follows_another: true,
-            },
+            claim: Request { follows_another: true, ..Request::first(name, place, terms) },
             mailbox: self.post.open(place),
             issuer: Arc::clone(&self.issuer),
             lease: None,
@@ -96,15 +89,15 @@ impl Store for Redlock {
     }
 
     async fn inspect(&self, name: &str) -> Result<Status, StoreError> {
-        let id = |status: &Status| status.holder.as_ref().map(|holder| holder.id.clone());
-        let needed = majority(self.servers.len());
-        let agreed = |seen: &[Status]| {
-            let backers = |status| seen.iter().filter(|other| id(other) == id(status)).count();
-            seen.iter().find(|status| backers(status) >= needed).cloned()
-        };
+        let holder = |status: &Status| status.holder.as_ref().map(|holder| holder.id.clone());
+        // One server may be behind, so its count of waiters needs backing too, if that can be had.
+        let whole = |status: &Status| (holder(status), status.waiters);
+        let count = self.servers.len();
         let ask = |server| Server::inspect(server, name);
-        let seen = from_majority(&self.servers, ask, |seen| agreed(seen).is_some()).await?;
-        let mut status = agreed(&seen).unwrap_or_default();
+        let is_decided = |seen: &[Status]| agreed(seen, count, whole).is_some();
+        let seen = from_majority(&self.servers, ask, is_decided).await?;
+        let status = agreed(&seen, count, whole).or_else(|| agreed(&seen, count, holder));
+        let mut status = status.cloned().unwrap_or_default();
         // No one server knows the token that a majority gave.
         status.holder.iter_mut().for_each(|holder| holder.token = None);
         Ok(status)
@@ -214,9 +207,12 @@ impl Place for RedlockPlace {
     /// One server's word decides nothing, so a waiter gives the others a moment to agree.
     async fn news(&mut self) -> News {
         while self.announced.len() < majority(self.servers.len()) {
-            let patience = if self.announced.is_empty() { Duration::MAX } else { ANNOUNCEMENT_LAG };
-            let Ok(Ok(news)) = timeout(patience, self.mailbox.next()).await else { break };
-            if !self.note(news) {
+            let mail = if self.announced.is_empty() {
+                self.mailbox.next().await.ok()
+            } else {
+                timeout(ANNOUNCEMENT_LAG, self.mailbox.next()).await.ok().and_then(Result::ok)
+            };
+            if !mail.is_some_and(|news| self.note(news)) {
                 break;
             }
         }

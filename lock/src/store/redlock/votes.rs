@@ -43,6 +43,12 @@ pub fn majority(servers: usize) -> usize {
     servers / 2 + 1
 }
 
+/// An answer that a majority of so many `servers` gave, as far as `gist` tells answers apart.
+pub fn agreed<T, G: Eq>(answers: &[T], servers: usize, gist: impl Fn(&T) -> G) -> Option<&T> {
+    let backers = |answer| answers.iter().filter(|other| gist(other) == gist(answer)).count();
+    answers.iter().find(|answer| backers(answer) >= majority(servers))
+}
+
 /// Collects answers from at least a majority, until they decide the matter. Past a majority, it does
 /// not wait for a server that is known to be failing.
 pub async fn from_majority<'a, T, F: Future<Output = Result<T, StoreError>>>(
