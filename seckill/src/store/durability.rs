@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use baton_common::redis::Redis;
-use redis::{FromRedisValue, Pipeline, Value};
+use redis::{FromRedisValue, InfoDict, Pipeline, Value};
 
 use super::keys::Partition;
 use super::script::{Script, Write, script};
@@ -14,6 +14,9 @@ use crate::error::{Error, Result};
 
 /// Shorter than the connection's own timeout, so that a slow replica is told from a dead master.
 const REPLICA_PATIENCE: Duration = Duration::from_secs(1);
+
+/// By default, Redis does not rewrite an append-only file smaller than this.
+const SMALLEST_REWRITTEN: u64 = 64 << 20;
 
 static COUNT_REPLICAS: LazyLock<Script> = script!(include_str!("lua/replicas.lua"));
 
@@ -58,6 +61,7 @@ impl Guarantee {
         questions.cmd("SCRIPT").arg("LOAD").arg(&COUNT_REPLICAS.source).ignore();
         questions.add_command(self.count_replicas().command);
         if !self.durability.allow_volatile {
+            questions.cmd("INFO").arg("persistence");
             for (name, ..) in SETTINGS {
                 questions.cmd("CONFIG").arg("GET").arg(name);
             }
@@ -67,6 +71,11 @@ impl Guarantee {
         self.expected_replicas = number(replies.next())?;
         if self.durability.allow_volatile {
             return Ok(());
+        }
+        let info = replies.next().and_then(|reply| InfoDict::from_redis_value(reply).ok());
+        if info.is_some_and(|info| is_writing_first_file(&info)) {
+            let why = "Redis is still writing its first append-only file; try again when it has";
+            return Err(Error::Unavailable(why.to_owned()));
         }
         let settings = replies.filter_map(|reply| Settings::from_redis_value(reply).ok());
         volatility(&settings.flatten().collect()).map_or(Ok(()), |why| Err(Error::Unavailable(why)))
@@ -101,6 +110,16 @@ impl Guarantee {
 /// A missing reply counts as zero.
 fn number(reply: Option<Value>) -> Result<u64> {
     Ok(u64::from_redis_value(reply.unwrap_or(Value::Int(0)).extract_error()?)?)
+}
+
+/// After `CONFIG SET appendonly yes`, a crash forgets every write until a rewrite has ended. Redis
+/// reports that rewrite like any other, so it is known by having no file worth rewriting.
+fn is_writing_first_file(info: &InfoDict) -> bool {
+    let field = |name| info.get::<u64>(name);
+    let is_rewriting = ["aof_rewrite_in_progress", "aof_rewrite_scheduled"].map(field);
+    is_rewriting.contains(&Some(1))
+        && field("aof_base_size") == Some(0)
+        && field("aof_current_size") < Some(SMALLEST_REWRITTEN)
 }
 
 /// How this Redis could forget an order, and the fix.

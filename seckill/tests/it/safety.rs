@@ -35,6 +35,37 @@ async fn serve_refuses_a_redis_that_can_forget_and_prints_the_fix() {
 }
 
 #[tokio::test]
+async fn serve_refuses_while_the_first_append_only_file_is_written_but_not_a_later_one() {
+    let redis = Redis::start_volatile().await.unwrap();
+    let send = async |command: &str| {
+        redis.query::<()>(&command.split(' ').collect::<Vec<_>>()).await.unwrap()
+    };
+    let is_rewriting = async || {
+        let info: String = redis.query(&["INFO", "persistence"]).await.unwrap();
+        info.contains("aof_rewrite_in_progress:1")
+    };
+    // With a key to save, a rewrite now takes ten minutes.
+    let stall = "CONFIG SET rdb-key-save-delay 600000000";
+    for command in ["SET a 1", stall, "CONFIG SET appendonly yes"] {
+        send(command).await;
+    }
+    let message = refusal_to_serve(&redis.url());
+    assert!(message.contains("first append-only file"), "{message}");
+
+    for command in ["appendonly no", "rdb-key-save-delay 0", "appendonly yes"] {
+        send(&format!("CONFIG SET {command}")).await;
+    }
+    eventually("the file is written", async || !is_rewriting().await).await;
+    send(stall).await;
+    send("BGREWRITEAOF").await;
+    let node = Node::start(&redis.url(), &[]).await;
+    node.create("item", json!({ "stock": 1 })).await;
+    node.buy("item", "ann").await.assert(201, "sold");
+    assert!(is_rewriting().await);
+    send("CONFIG SET appendonly no").await;
+}
+
+#[tokio::test]
 async fn selling_stops_while_redis_is_volatile_or_full() {
     let redis = Redis::start().await.unwrap();
     let _replica = redis.start_replica().await.unwrap();

@@ -88,7 +88,11 @@ impl Redis {
     async fn follows(&self, master: &Self) -> Result<bool> {
         let online = format!("port={},state=online", self.addr().port());
         let (info, up) = (["INFO", "replication"], "master_link_status:up");
-        Ok(master.says(&info, &online).await? && self.says(&info, up).await?)
+        // After its first copy, a replica is not durable until it has written its own file.
+        let written = "aof_rewrite_in_progress:0\r\naof_rewrite_scheduled:0";
+        Ok(master.says(&info, &online).await?
+            && self.says(&info, up).await?
+            && self.says(&["INFO", "persistence"], written).await?)
     }
 }
 
