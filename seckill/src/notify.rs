@@ -11,7 +11,7 @@ use baton_common::http::{Client, client};
 use futures_util::future::try_join_all;
 use http_body_util::{BodyExt, Full, Limited};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::metrics::Metrics;
 use crate::store::{Claimed, Outbox, Store};
@@ -93,9 +93,7 @@ impl Notifier {
         _seat: OwnedSemaphorePermit,
     ) {
         self.metrics.notification_age.observe(claimed.age().as_secs_f64());
-        let posted = timeout(self.timeout, self.post(&claimed))
-            .await
-            .unwrap_or_else(|late| Err(late.into()));
+        let posted = self.post(&claimed).await;
         let result = if posted.is_ok() { "delivered" } else { "failed" };
         let count = self.metrics.notifications.get_or_create(&[("result", result)]).inc() + 1;
         let noted = match posted {
@@ -123,9 +121,10 @@ impl Notifier {
             .header(header::CONTENT_TYPE, "application/json")
             .header("Idempotency-Key", &claimed.event.order)
             .body(Full::from(serde_json::to_vec(&claimed.event)?))?;
-        let (head, body) = self.client.request(request).await?.into_parts();
+        let deadline = Instant::now() + self.timeout;
+        let (head, body) = timeout_at(deadline, self.client.request(request)).await??.into_parts();
         // The body is read only so that the connection can be used again.
-        let _ = Limited::new(body, LARGEST_REPLY).collect().await;
+        let _ = timeout_at(deadline, Limited::new(body, LARGEST_REPLY).collect()).await;
         if head.status.is_success() {
             return Ok(());
         }

@@ -1,12 +1,15 @@
 //! Each order reaches the receiver, whatever happens to the node or the receiver.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::sync::Arc;
 
+use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::{Json, Router};
 use baton_testbed::{Redis, eventually};
+use futures_util::stream;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
@@ -26,6 +29,7 @@ enum Mood {
     Accepts,
     Fails,
     Hangs,
+    NeverEndsItsBody,
 }
 
 impl Receiver {
@@ -55,16 +59,22 @@ impl Receiver {
         State(this): State<Arc<Self>>,
         headers: HeaderMap,
         Json(event): Json<Value>,
-    ) -> StatusCode {
+    ) -> (StatusCode, Body) {
         assert_eq!(event["order"], headers["idempotency-key"].to_str().unwrap());
         let mood = *this.mood.lock();
         this.tries.lock().push(event.clone());
         match mood {
             Mood::Hangs => std::future::pending().await,
+            Mood::NeverEndsItsBody => {
+                return (
+                    StatusCode::OK,
+                    Body::from_stream(stream::pending::<io::Result<String>>()),
+                );
+            }
             Mood::Accepts if event["buyer"] != "always refused" => this.accepted.lock().push(event),
-            _ => return StatusCode::INTERNAL_SERVER_ERROR,
+            _ => return (StatusCode::INTERNAL_SERVER_ERROR, Body::empty()),
         }
-        StatusCode::NO_CONTENT
+        (StatusCode::NO_CONTENT, Body::empty())
     }
 }
 
@@ -94,6 +104,15 @@ async fn each_order_is_announced_as_it_is_listed_and_then_forgotten() {
         eventually("the event to go", async || keys("*:due").await.is_empty()).await;
         assert_eq!(redis.query::<u64>(&["XLEN", &keys("*:outbox").await[0]]).await.unwrap(), 0);
     }
+}
+
+#[tokio::test]
+async fn a_2xx_counts_even_if_its_body_never_ends() {
+    let (_redis, node, _) = shop(Mood::NeverEndsItsBody, &["--notify-timeout", "500ms"]).await;
+    node.buy("item", "ann").await.assert(201, "sold");
+    let delivered =
+        async || node.metric(r#"seckill_notifications_total{result="delivered"}"#).await;
+    eventually("the delivery to count", async || delivered().await > 0.0).await;
 }
 
 #[tokio::test]
