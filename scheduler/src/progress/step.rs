@@ -57,9 +57,7 @@ impl<'a> Step<'a> {
     /// job share a token.
     pub fn advance(&mut self, me: SessionId, has_room: bool, is_dead: impl Fn(SessionId) -> bool) {
         self.bury(is_dead);
-        if self.definition.paused {
-            self.cancel_waiting();
-        }
+        self.cancel_waiting();
         if !self.skip_dropped() {
             self.admit_occurrence(has_room);
         }
@@ -77,15 +75,22 @@ impl<'a> Step<'a> {
         }
     }
 
-    /// A paused job keeps no backlog, though it still answers to triggers.
     fn cancel_waiting(&mut self) {
-        while let Some(place) = self.progress.waiting.iter().position(|waiting| !waiting.manual)
+        while let Some(place) = self.progress.waiting.iter().position(|it| self.is_cancelled(it))
             && self.may_end()
         {
             let Waiting { scheduled_at, attempt, .. } = self.progress.waiting.remove(place);
             self.endings += 1;
             self.record(Run { attempt, ..Run::skipped(scheduled_at, self.node, "paused") });
         }
+    }
+
+    /// A paused job keeps no backlog, even if it was resumed before any node saw the pause. It
+    /// still answers to triggers.
+    fn is_cancelled(&self, waiting: &Waiting) -> bool {
+        let Definition { paused, since, saved_at, .. } = *self.definition;
+        let is_from_before_resume = since > saved_at && waiting.scheduled_at <= since;
+        !waiting.manual && (paused || (is_from_before_resume && waiting.attempt == 1))
     }
 
     fn claim(&mut self, session: SessionId, has_room: bool) {
@@ -95,8 +100,7 @@ impl<'a> Step<'a> {
             Overlap::Skip | Overlap::Queue => usize::from(running.is_empty()),
         };
         let ready = |waiting: &Waiting| {
-            (waiting.manual || !self.definition.paused)
-                && waiting.not_before.is_none_or(|time| time <= self.now)
+            !self.is_cancelled(waiting) && waiting.not_before.is_none_or(|time| time <= self.now)
         };
         let Some(place) = waiting.iter().take(eligible).position(ready) else { return };
         if !has_room {

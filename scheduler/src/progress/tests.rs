@@ -169,6 +169,14 @@ fn a_pause_starts_none_of_a_long_queue() {
 }
 
 #[test]
+fn a_pause_that_no_node_saw_drops_the_queue_too() {
+    let mut world = World::new(|job| job.overlap = Overlap::Queue);
+    world.at(10).at(20);
+    world.definition.since = at(25);
+    world.ends(30, Succeeded).shows("10 succeeded, 20-20 skipped, 30 running");
+}
+
+#[test]
 fn what_was_due_at_a_pause_or_a_new_schedule_is_recorded_as_skipped() {
     let mut world = World::new(|_| ());
     // The client read the cursor before the node moved it.
