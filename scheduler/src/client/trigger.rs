@@ -7,8 +7,9 @@ use jiff::Timestamp;
 use super::Client;
 use super::edit::{Current, Edit};
 use crate::clock::{Clock, TICK};
-use crate::job::Trigger;
+use crate::job::{Definition, Trigger};
 use crate::progress::Progress;
+use crate::store::decode;
 use crate::{Error, Result, Run};
 
 /// How many triggers a job remembers, and so how many may await a node.
@@ -20,7 +21,8 @@ impl Client {
     /// Asks for one run now, even of a paused job, and returns its `scheduled_at`. Unless the job
     /// allows overlap, it waits for earlier runs.
     pub async fn trigger(&self, name: &str) -> Result<Timestamp> {
-        let taken_up = self.progress(name).await?.triggered;
+        let (_, progress) = self.job_and_progress(name).await?;
+        let taken_up = Progress::decode(progress.as_ref())?.value.triggered;
         let (id, mut at) = (fastrand::u64(..), Timestamp::MIN);
         let add = |_, current: Current| {
             let mut definition = current.required(name)?;
@@ -44,7 +46,7 @@ impl Client {
     /// Waits for the run that [`trigger`](Self::trigger) asked for, and returns its last attempt.
     pub async fn wait_for(&self, name: &str, triggered_at: Timestamp) -> Result<Run> {
         let mut pause = FIRST_POLL;
-        while !self.progress(name).await?.has_finished_trigger(triggered_at) {
+        while !self.has_finished_trigger(name, triggered_at).await? {
             tokio::time::sleep(pause).await;
             pause = (pause * 2).min(SLOWEST_POLL);
         }
@@ -58,8 +60,14 @@ impl Client {
         Err(Error::Busy("the run has finished, but later ones pushed it out of the history".into()))
     }
 
-    async fn progress(&self, name: &str) -> Result<Progress> {
-        let (_, progress) = self.job_and_progress(name).await?;
-        Ok(Progress::decode(progress.as_ref())?.value)
+    async fn has_finished_trigger(&self, name: &str, at: Timestamp) -> Result<bool> {
+        let (job, progress) = self.job_and_progress(name).await?;
+        let progress = Progress::decode(progress.as_ref())?.value;
+        let asked = decode::<Definition>(&job)?.value.triggers;
+        if progress.triggered < Some(at) && asked.iter().all(|trigger| trigger.at != at) {
+            let why = "the trigger is gone: its job was removed and added anew, or fast-forwarded";
+            return Err(Error::Busy(why.into()));
+        }
+        Ok(progress.has_finished_trigger(at))
     }
 }
