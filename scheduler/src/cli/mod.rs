@@ -5,7 +5,9 @@ mod node;
 mod tables;
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -132,7 +134,7 @@ impl Shell {
     }
 
     async fn import(&self, file: &Path, mut options: crontab::Options) -> anyhow::Result<()> {
-        let file_name = file.file_stem().filter(|name| *name != "-");
+        let file_name = file.file_name().filter(|name| *name != "-");
         options.group = options.group.or(file_name.map(|name| name.to_string_lossy().into_owned()));
         let mut import = parse_file(file, |text| crontab::parse(text, &options))?;
         if self.etcd.is_some() {
@@ -179,7 +181,10 @@ impl Shell {
 
 fn parse_file<T>(path: &Path, parse: impl Fn(&str) -> crate::Result<T>) -> anyhow::Result<T> {
     let read = || {
-        let file = std::fs::File::open(if path == "-" { Path::new("/dev/stdin") } else { path })?;
+        let file = match path == "-" {
+            true => File::from(io::stdin().as_fd().try_clone_to_owned()?),
+            false => File::open(path)?,
+        };
         let mut bytes = Vec::new();
         bytes.reserve_exact(file.metadata()?.len().min(LARGEST_FILE as u64 + 1) as usize);
         if file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes)? > LARGEST_FILE {

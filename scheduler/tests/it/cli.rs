@@ -1,9 +1,14 @@
 //! The command line.
 
+use std::io::Write;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::process::Command;
+
 use baton_scheduler::RunState;
 use serde_json::json;
 
-use crate::rig::{Rig, never, scheduler};
+use crate::rig::{Rig, SCHEDULER, never, scheduler};
 
 const JOBS: &str = "
 [[job]]
@@ -144,6 +149,39 @@ async fn an_imported_crontab_runs_as_it_did_under_cron() {
     assert!(rig.cli(&["import", &file]).await.err.contains(&format!("{name} is no longer")));
     let changes = import().await.json();
     assert_eq!(changes.as_array().unwrap()[1..], [json!({ "name": name, "change": "removed" })]);
+}
+
+#[tokio::test]
+async fn pruning_one_crontab_never_removes_the_jobs_of_another() {
+    let rig = Rig::start().await;
+    for name in ["crontab", "crontab.web", "crontab.db"] {
+        rig.cli(&["import", &rig.write(name, &format!("@daily {name}")), "--prune"]).await.ok();
+    }
+    rig.cli(&["import", "-", "--prune"]).await.fails(2, "needs --group");
+    rig.cli(&["import", &rig.write("crontab:old", "@daily true")]).await.fails(2, "has a colon");
+    assert_eq!(rig.client.list().await.unwrap().len(), 3);
+}
+
+#[test]
+fn standard_input_may_be_a_socket() {
+    let (mut ours, theirs) = UnixStream::pair().unwrap();
+    ours.write_all(b"@daily backup").unwrap();
+    drop(ours);
+    let mut import = Command::new(SCHEDULER);
+    import.args(["import", "-", "--dry-run"]).env_remove("BATON_ETCD").stdin(OwnedFd::from(theirs));
+    let output = import.output().unwrap();
+    assert!(output.stdout.starts_with(b"+ crontab:backup-"), "{output:?}");
+}
+
+#[tokio::test]
+async fn a_wait_for_a_trigger_ends_if_its_job_has_been_added_anew() {
+    let rig = Rig::start().await;
+    rig.add(rig.job("job", never(), "")).await;
+    let triggered_at = rig.client.trigger("job").await.unwrap();
+    rig.client.remove("job").await.unwrap();
+    rig.add(rig.job("job", never(), "")).await;
+    let error = rig.client.wait_for("job", triggered_at).await.unwrap_err();
+    assert!(error.to_string().contains("the trigger is gone"), "{error}");
 }
 
 #[tokio::test]

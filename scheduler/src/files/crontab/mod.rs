@@ -52,6 +52,21 @@ pub(crate) struct Options {
     pub dry_run: bool,
 }
 
+impl Options {
+    /// Pruning goes by the start of a name, so one group must never pass for another.
+    fn checked_group(&self) -> Result<&str> {
+        match self.group.as_deref() {
+            Some(group) if group.contains(':') => Err(Error::Invalid(format!(
+                "the group {group:?} has a colon; give another --group"
+            ))),
+            None if self.prune => {
+                Err(Error::invalid("this crontab has no file name, so --prune needs --group"))
+            }
+            group => Ok(group.unwrap_or("crontab")),
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Import {
     pub plan: Plan,
@@ -78,7 +93,7 @@ pub(crate) fn parse(text: &str, options: &Options) -> Result<Import> {
     let me = || User::from_uid(Uid::effective()).ok().flatten().map(|user| user.name);
     let mut reader = Reader {
         options,
-        group: options.group.as_deref().unwrap_or("crontab"),
+        group: options.checked_group()?,
         user: options.user.clone().or_else(me).unwrap_or_default(),
         default_zone,
         zone: default_zone.to_owned(),
