@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::run::{Manifest, Micros};
 
 /// The grain at which work is placed against faults.
-const TICK_US: Micros = 10_000;
+pub(crate) const TICK_US: Micros = 10_000;
 /// A run is cut into at most about this many intervals, for charts and the latency log.
 const INTERVALS: Micros = 100;
 

@@ -59,7 +59,7 @@ impl Mishap {
         };
         let stuck = |_| Error::setup("the mishap could not be staged: a node stopped answering");
         timeout(stage.ttl * 3 + AMPLE * 8, script).await.map_err(stuck)??;
-        if self.fault().is_some() {
+        if self.fault().is_some() || driver.last_grant_us() == 0 {
             stage.let_the_load_resume().await;
         }
         Ok(())
@@ -144,7 +144,7 @@ impl Stage<'_> {
         self.stack.heal().await
     }
 
-    /// A run with a fault must end with work going on, however short it was asked to be.
+    /// However short it was asked to be, a run must see work, and see it again after a fault.
     async fn let_the_load_resume(&self) {
         let since_us = self.driver.run.clock().now();
         let resumed = async {

@@ -9,6 +9,7 @@ use super::history::Item;
 use super::{Config, ITEM, Strategy, run_with};
 use crate::faults::Fault;
 use crate::http::Client;
+use crate::measures::TICK_US;
 use crate::run::{Options, require};
 use crate::stack::Stack;
 use crate::summary::Summary;
@@ -59,8 +60,8 @@ async fn play(strategy: Strategy, options: Options, work: Duration) -> Result<(S
             was_caught.store(true, Ordering::Relaxed);
             sold_out(stack, (holder + 1) % config.options.nodes).await?;
             stack.heal().await?;
-            // The first answers are the backlog, which does not show that work has resumed.
-            sleep(config.options.ttl).await;
+            // Only answers from the next tick on count as work that has resumed.
+            sleep(Duration::from_micros(TICK_US)).await;
             let answered = stack.answers();
             while stack.answers() < answered + 25 {
                 sleep(POLL).await;
