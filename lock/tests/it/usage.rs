@@ -39,14 +39,15 @@ fn freeze(duration: Duration) {
 
 #[tokio::test]
 async fn timers_that_keep_running_late_cause_no_drift() {
-    let locks = connect("memory://").await.unwrap().with_ttl(SHORT_TTL);
+    let ttl = SHORT_TTL * 2;
+    let locks = connect("memory://").await.unwrap().with_ttl(ttl);
     let guard = locks.lock("a").await.unwrap();
     for _ in 0..4 {
         // Past each renewal's time, but within the deadline.
-        freeze(SHORT_TTL * 4 / 10);
+        freeze(ttl * 4 / 10);
         let woke = Instant::now();
         let deadline = guard.renewed().await.unwrap();
-        let full = SHORT_TTL * 9 / 10;
+        let full = ttl * 9 / 10;
         assert!((woke + full..=Instant::now() + full).contains(&deadline));
     }
 }

@@ -37,7 +37,7 @@ async fn a_timeout_sends_term_then_kill_and_leaves_no_process() {
     let (_node, lifeline) = (rig.node("node", &[]).await, rig.lifeline());
     let stubborn =
         "exec 3> lifeline; trap 'echo got TERM' TERM; (trap '' TERM; sleep 600) & wait; wait";
-    let job = Job { timeout: Some(Duration::from_secs(1)), ..rig.job("job", never(), stubborn) };
+    let job = Job { timeout: Some(Duration::from_secs(3)), ..rig.job("job", never(), stubborn) };
     let (run, ()) = tokio::join!(rig.run_once(job), lifeline.becomes(true));
     assert_eq!((run.state, run.output.as_str()), (RunState::TimedOut, "got TERM\n"));
     lifeline.becomes(false).await;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use baton_scheduler::{
     Action, CancellationToken, Functions, Invocation, Job, Node, RunState, Settings,
 };
+use baton_testbed::eventually;
 
 use crate::rig::{OFTEN, Rig, never};
 
@@ -60,7 +61,7 @@ async fn the_latest_runs_of_a_long_history_are_its_end_wherever_the_ring_has_got
     for _ in 0..5 {
         let mut last = jiff::Timestamp::MIN;
         for _ in 0..54 {
-            last = rig.client.trigger("job").await.unwrap();
+            last = eventually("room for a trigger", async || rig.client.trigger("job").await).await;
         }
         rig.client.wait_for("job", last).await.unwrap();
         let all = rig.client.runs("job").await.unwrap();

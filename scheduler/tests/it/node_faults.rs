@@ -99,7 +99,8 @@ async fn a_lost_run_is_attempted_again_if_the_job_asks() {
 #[tokio::test]
 async fn a_frozen_node_has_its_runs_killed_in_time_and_rejoins_when_it_wakes() {
     let rig = Rig::start().await;
-    let (sleeper, lifeline) = (rig.node("sleeper", &[SHORT_LEASE]).await, rig.lifeline());
+    // The watchdog has a tenth of the lease to act in, which must be enough on a busy machine.
+    let (sleeper, lifeline) = (rig.node("sleeper", &["--lease-ttl=8s"]).await, rig.lifeline());
     rig.add_frequent("job", &format!("[ -e go ] && exit\n{}", Lifeline::HOLD)).await;
     lifeline.becomes(true).await;
     sleeper.pause();

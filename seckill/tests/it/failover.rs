@@ -1,6 +1,6 @@
 //! Replicas, Sentinel and Cluster: what a failover cannot lose, and what it still can.
 
-use baton_testbed::{Redis, RedisCluster, RedisSentinel, Security, eventually};
+use baton_testbed::{Proxy, Redis, RedisCluster, RedisSentinel, Security, eventually};
 use futures_util::future::join_all;
 use serde_json::json;
 
@@ -166,10 +166,14 @@ async fn a_server_that_never_followed_the_last_master_lacks_that_masters_orders(
 async fn an_order_that_no_replica_has_does_not_make_an_item_sold_out() {
     let master = Redis::start().await.unwrap();
     let replica = master.start_replica().await.unwrap();
-    let node = open_sale(&master.url(), &["--work", "500ms"]).await;
+    let link = Proxy::start(master.addr()).await.unwrap();
+    let node = open_sale(&master.url_via(&link), &[]).await;
     create(&node, "last one", 1).await;
+    link.hold_from(r#"[["bo",1]]"#);
     let cut = async {
-        (node.is_between_read_and_write().await, replica.cut_replication().await.unwrap())
+        eventually("the commit to be held", async || link.traffic().held > 0).await;
+        replica.cut_replication().await.unwrap();
+        link.heal();
     };
     assert!(tokio::join!(node.buy("last one", "bo"), cut).0.status >= 503);
     node.buy("last one", "cy").await.assert(503, "busy");

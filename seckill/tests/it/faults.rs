@@ -24,7 +24,7 @@ pub async fn pause_the_holder(strategy: &str, stock: u64) -> ([u16; 2], Node, Re
     let url = redis.url();
     let (slow, other) = tokio::join!(Node::start(&url, &flags), Node::start(&url, &flags[2..]));
     other.create("item", json!({ "stock": stock })).await;
-    let (ann, bo) = tokio::join!(slow.buy("item", "ann"), async {
+    let (ann, bo) = tokio::join!(slow.insist("item", "ann"), async {
         slow.is_between_read_and_write().await;
         slow.process.pause();
         let bo = other.insist("item", "bo").await;
@@ -54,11 +54,11 @@ async fn a_write_with_a_good_token_is_still_refused_if_its_read_is_stale() {
         async |work| Node::start(&redis.url(), &["--work", work, "--lock-ttl", "300ms"]).await;
     let (a, b) = tokio::join!(start("1s"), start("2s"));
     a.create("item", json!({ "stock": 1 })).await;
-    let (ann, bo) = tokio::join!(a.buy("item", "ann"), async {
+    let (ann, bo) = tokio::join!(a.insist("item", "ann"), async {
         a.is_between_read_and_write().await;
         a.process.pause();
         let wake = async { (b.is_between_read_and_write().await, a.process.resume()) };
-        tokio::join!(b.buy("item", "bo"), wake).0
+        tokio::join!(b.insist("item", "bo"), wake).0
     });
     assert_eq!(statuses(&[ann, bo]), [(201, 1), (410, 1)]);
     assert_eq!(b.stock("item").await, 0);
@@ -220,15 +220,17 @@ async fn no_acknowledged_order_is_lost_when_everything_is_killed(strategy: &str)
     let terms = json!({ "stock": 1000 });
     node.create("item", terms.clone()).await;
     let buy = |n| node.try_send("POST /seckill/item", &[], json!({ "buyer": format!("b{n}") }));
-    let replies = stream::iter(0..).map(buy).buffer_unordered(16).enumerate();
-    let kill = |(n, _): &(usize, _)| {
-        if *n == 30 {
+    let replies = stream::iter(0..200).map(buy).buffer_unordered(16);
+    let mut sales = 0;
+    let sold = replies.filter_map(|reply| ready(reply.filter(|reply| reply.status == 201)));
+    let kill = |_: &_| {
+        sales += 1;
+        if sales == 31 {
             redis.kill();
             node.process.kill();
         }
     };
-    let replies = replies.inspect(kill).take(60).filter_map(|(_, reply)| ready(reply));
-    let sold: Vec<_> = replies.filter(|reply| ready(reply.status == 201)).collect().await;
+    let sold: Vec<_> = sold.inspect(kill).collect().await;
 
     redis.restart().await.unwrap();
     node.restart().await;
@@ -270,7 +272,7 @@ async fn an_item_goes_on_selling_as_it_moves_between_lock_stores() {
 #[tokio::test]
 async fn a_node_that_is_told_to_stop_answers_its_buyers_and_frees_its_locks() {
     let redis = Redis::start().await.unwrap();
-    let node = Node::start(&redis.url(), &["--work", "500ms", "--lock-ttl", "1h"]).await;
+    let node = Node::start(&redis.url(), &["--work", "2s", "--lock-ttl", "1h"]).await;
     node.create("item", json!({ "stock": 9 })).await;
     let stop = async { (node.is_between_read_and_write().await, node.process.terminate().await).1 };
     let (ann, exit) = tokio::join!(node.buy("item", "ann"), stop);
