@@ -47,11 +47,13 @@ pub struct Guarantee {
     replicas_key: String,
     /// What the last round needed. `WAIT` must name a number before this round's is known.
     expected_replicas: u64,
+    /// Whether Redis has been seen with no append-only file, and not yet with a whole one.
+    lacks_file: bool,
 }
 
 impl Guarantee {
     pub fn new(durability: Durability, home: Partition) -> Self {
-        Self { durability, replicas_key: home.replicas(), expected_replicas: 0 }
+        Self { durability, replicas_key: home.replicas(), expected_replicas: 0, lacks_file: false }
     }
 
     /// Checks the master's settings, and learns how many replicas to wait for.
@@ -73,7 +75,7 @@ impl Guarantee {
             return Ok(());
         }
         let info = replies.next().and_then(|reply| InfoDict::from_redis_value(reply).ok());
-        if info.is_some_and(|info| is_writing_first_file(&info)) {
+        if info.is_some_and(|info| self.awaits_first_file(&info)) {
             let why = "Redis is still writing its first append-only file; try again when it has";
             return Err(Error::Unavailable(why.to_owned()));
         }
@@ -105,21 +107,25 @@ impl Guarantee {
             "{reached} of the {needed} replicas needed are keeping up; if one has gone for good, set --replicas"
         )))
     }
+
+    /// After `CONFIG SET appendonly yes`, a crash forgets every write until a rewrite has ended.
+    /// Redis reports that one like any other: it is known by what came before, or by having no file
+    /// worth rewriting.
+    fn awaits_first_file(&mut self, info: &InfoDict) -> bool {
+        let field = |name| info.get::<u64>(name);
+        let is_rewriting =
+            ["aof_rewrite_in_progress", "aof_rewrite_scheduled"].map(field).contains(&Some(1));
+        let looks_new = field("aof_base_size") == Some(0)
+            && field("aof_current_size") < Some(SMALLEST_REWRITTEN);
+        let awaits = is_rewriting && (self.lacks_file || looks_new);
+        self.lacks_file = awaits || field("aof_enabled") == Some(0);
+        awaits
+    }
 }
 
 /// A missing reply counts as zero.
 fn number(reply: Option<Value>) -> Result<u64> {
     Ok(u64::from_redis_value(reply.unwrap_or(Value::Int(0)).extract_error()?)?)
-}
-
-/// After `CONFIG SET appendonly yes`, a crash forgets every write until a rewrite has ended. Redis
-/// reports that rewrite like any other, so it is known by having no file worth rewriting.
-fn is_writing_first_file(info: &InfoDict) -> bool {
-    let field = |name| info.get::<u64>(name);
-    let is_rewriting = ["aof_rewrite_in_progress", "aof_rewrite_scheduled"].map(field);
-    is_rewriting.contains(&Some(1))
-        && field("aof_base_size") == Some(0)
-        && field("aof_current_size") < Some(SMALLEST_REWRITTEN)
 }
 
 /// How this Redis could forget an order, and the fix.

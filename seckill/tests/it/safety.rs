@@ -35,7 +35,7 @@ async fn serve_refuses_a_redis_that_can_forget_and_prints_the_fix() {
 }
 
 #[tokio::test]
-async fn serve_refuses_while_the_first_append_only_file_is_written_but_not_a_later_one() {
+async fn nothing_is_sold_while_a_first_append_only_file_is_written_unlike_a_later_one() {
     let redis = Redis::start_volatile().await.unwrap();
     let send = async |command: &str| {
         redis.query::<()>(&command.split(' ').collect::<Vec<_>>()).await.unwrap()
@@ -62,6 +62,11 @@ async fn serve_refuses_while_the_first_append_only_file_is_written_but_not_a_lat
     node.create("item", json!({ "stock": 1 })).await;
     node.buy("item", "ann").await.assert(201, "sold");
     assert!(is_rewriting().await);
+
+    send("CONFIG SET appendonly no").await;
+    eventually("unreadiness", async || node.send("GET /readyz", &[], "").await.status == 503).await;
+    send("CONFIG SET appendonly yes").await;
+    node.buy("item", "bo").await.assert(503, "busy");
     send("CONFIG SET appendonly no").await;
 }
 
