@@ -52,7 +52,7 @@ impl Server {
         Self { shared, requests, _listener: dropped.drop_guard() }
     }
 
-    /// Whether the last batch failed.
+    /// Whether the last batch or inspection failed.
     pub fn is_failing(&self) -> bool {
         self.shared.is_failing.load(Ordering::Relaxed)
     }
@@ -77,8 +77,10 @@ impl Server {
         let link = &self.shared.link;
         let queue = format!("{}queue:{name}", key_prefix(link.slot_of(name)));
         let fill = |command: &mut redis::Cmd| _ = command.arg(2).arg(name).arg(&queue);
+        let reply = link.eval(&INSPECT, 5, fill, TIMEOUT).await;
+        self.shared.is_failing.store(reply.is_err(), Ordering::Relaxed);
         let (value, left_ms, waiters): (Option<Vec<u8>>, i64, usize) =
-            link.eval(&INSPECT, 5, fill, TIMEOUT).await.map_err(StoreError::new)?;
+            reply.map_err(StoreError::new)?;
         let holder = value.map(|value| {
             let value = String::from_utf8_lossy(&value);
             let ours = value.split_once('=').filter(|_| value.starts_with("baton1:"));
