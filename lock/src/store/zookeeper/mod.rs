@@ -4,6 +4,7 @@
 //! Nodes with one TTL share a session until it is full, and their writes share multi-operations.
 //! The server may grant a session timeout other than the TTL; a guard goes by the shorter.
 
+mod in_crew;
 mod node;
 mod session;
 mod watches;

@@ -9,6 +9,7 @@ use prometheus_client::metrics::counter::Counter;
 use tokio::sync::Semaphore;
 use zookeeper_client::{Acls, Client, CreateMode, Error as ZkError};
 
+use super::in_crew::InCrew;
 use super::watches::Watches;
 use super::writer::{Outcome, Request, Writer};
 use super::{CERTAIN_SHARE, Ensemble};
@@ -39,8 +40,8 @@ impl ZkSession {
             .with_fail_eagerly()
             .with_session_timeout(ttl)
             .with_connection_timeout(request_timeout(ttl));
-        let client =
-            baton_common::zookeeper::connect(url, connector).await.map_err(StoreError::new)?;
+        let connect = baton_common::zookeeper::connect(url, connector);
+        let client = InCrew(crew).run(connect).await.map_err(StoreError::new)?;
         let acls = if url.user.is_some() { Acls::creator_all() } else { Acls::anyone_all() };
         let stamp = path::record(root, "");
         // Tokens start again in an ensemble that is wiped, and so does this node.
@@ -60,7 +61,7 @@ impl ZkSession {
             client,
             issuer: format!("zk:{:x}:{:x}", born.ctime, born.czxid).into(),
             requests,
-            watches: Watches::new(),
+            watches: Watches::new(crew),
             room: Arc::new(Semaphore::new(PATH_BYTES_PER_SESSION)),
             round_trips: round_trips.clone(),
         })

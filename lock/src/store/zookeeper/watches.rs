@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use baton_common::crew::Crew;
 use foldhash::HashSet;
 use parking_lot::Mutex;
 use tokio::time::{interval, sleep};
@@ -19,11 +20,12 @@ const RETRY_AFTER: Duration = Duration::from_millis(100);
 pub struct Watches {
     pub post: Arc<PostOffice<Arc<str>, Arc<[Change]>>>,
     folders: Mutex<HashSet<Arc<str>>>,
+    crew: Crew,
 }
 
 impl Watches {
-    pub fn new() -> Arc<Self> {
-        Arc::new(Self { post: PostOffice::new(), folders: Mutex::default() })
+    pub fn new(crew: &Crew) -> Arc<Self> {
+        Arc::new(Self { post: PostOffice::new(), folders: Mutex::default(), crew: crew.clone() })
     }
 
     pub fn has(&self, folder: &str) -> bool {
@@ -33,7 +35,7 @@ impl Watches {
     pub fn add(self: &Arc<Self>, client: &Client, folder: &Arc<str>) {
         if self.folders.lock().insert(Arc::clone(folder)) {
             let (watches, client, folder) = (Arc::clone(self), client.clone(), Arc::clone(folder));
-            tokio::spawn(async move {
+            self.crew.spawn(async move {
                 tokio::select! {
                     () = watches.until_idle(&folder) => {}
                     () = watches.keep_following(&client, &folder) => {}
